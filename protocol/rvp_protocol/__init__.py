@@ -1,0 +1,1 @@
+"""What every RVP program agrees on: messages, signatures, jobs and API types. Nothing here does I/O."""

@@ -1,0 +1,27 @@
+"""The errors that people see. Each message names the cause and the remedy, in one or two lines."""
+
+from typing import ClassVar
+
+
+class RvpError(Exception):
+    """Something did not succeed. `exit_code` is what a command ends with."""
+
+    exit_code: ClassVar[int] = 1
+
+
+class BadInput(RvpError):
+    """Wrong usage, a bad file or a malformed message."""
+
+    exit_code = 2
+
+
+class Refused(RvpError):
+    """The other side understood and said no. Asking again will not help."""
+
+    exit_code = 3
+
+
+class Unreachable(RvpError):
+    """The other side could not be reached, or is too busy. Worth trying again."""
+
+    exit_code = 4

@@ -1,0 +1,174 @@
+"""A job as its tenant signs it: commands, needs, task counts and manifests. It holds no payload."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from rvp_protocol.errors import BadInput
+from rvp_protocol.ids import Id, Key, PeerId
+from rvp_protocol.manifests import Manifest, Upload
+
+MAX_JOB_BYTES = 512 << 10
+MAX_STAGES = 100
+MAX_INPUTS = 64
+MAX_ITEMS = 10_000_000
+MAX_ITEM_BYTES = 64 << 10
+MAX_SPANS = 10_000
+MAX_BATCH = 100_000
+MAX_RETRIES = 20
+MAX_TIMEOUT_S = 366 * 86400
+MAX_MONEY = 10**15
+MAX_NAME_CHARS = 200
+
+NAME_PATTERN = r"\w[\w.-]{0,59}"
+"""Stages and inputs, which become folders under /in."""
+VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*"
+
+ITEM_ARGUMENT = "{}"
+ONLY_STAGE = "main"
+"""The name of the one stage of a job without `stages`."""
+ITEMS_FILE = "items"
+"""The one file of `Lines.items`: UTF-8, each item ended by a line feed."""
+
+Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
+Text = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
+Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
+Number = Annotated[int, Meta(ge=0, le=10**15)]
+Micros = int
+"""Money: millionths of the region's currency."""
+
+
+class Resources(Struct, frozen=True):
+    """What a task reserves, or what a node offers."""
+
+    millicpus: Annotated[int, Meta(ge=10, le=100_000_000)] = 1000
+    memory_bytes: Annotated[int, Meta(ge=8 << 20, le=1 << 50)] = 512 << 20
+    disk_bytes: Annotated[int, Meta(ge=1 << 20, le=1 << 55)] = 1 << 30
+
+
+class Span(Struct, frozen=True, array_like=True):
+    first: Number
+    last: Number
+    step: Annotated[int, Meta(ge=1, le=10**15)] = 1
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.last + 1, self.step)
+
+
+class Array(Struct, frozen=True, tag=True):
+    spans: Annotated[tuple[Span, ...], Meta(min_length=1, max_length=MAX_SPANS)]
+
+    @property
+    def count(self) -> int:
+        return sum(len(span.numbers) for span in self.spans)
+
+    def number(self, index: int) -> int:
+        for span in self.spans:
+            numbers = span.numbers
+            if index < len(numbers):
+                return numbers[index]
+            index -= len(numbers)
+        raise IndexError(index)
+
+
+class Lines(Struct, frozen=True, tag=True):
+    items: Upload
+    count: Count
+
+
+class Files(Struct, frozen=True, tag=True):
+    """The regular files of one input, in the order of its manifest."""
+
+    input: Name
+    count: Count
+
+
+class Stage(Struct, frozen=True, omit_defaults=True):
+    """Inside RVP a task is its index in its stage, from 0. People see its `label`."""
+
+    name: Name
+    command: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    needs: tuple[Name, ...] = ()
+    workdir: Upload | None = None
+    inputs: Annotated[dict[Name, Upload], Meta(max_length=MAX_INPUTS)] = {}
+    outputs: Annotated[tuple[Text, ...], Meta(max_length=100)] = ()
+    env: dict[Annotated[str, Meta(pattern=rf"\A{VARIABLE_PATTERN}\Z")], Text] = {}
+    fanout: Array | Lines | Files | None = None
+    batch: Annotated[int, Meta(ge=1, le=MAX_BATCH)] | None = None
+    resources: Resources = Resources()
+    timeout_s: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT_S)] = 86400.0
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
+
+    @property
+    def tasks(self) -> int:
+        return -(-self.fanout.count // (self.batch or 1)) if self.fanout else 1
+
+    def item_indexes(self, task: int) -> range:
+        """Which of the stage's items a task gets."""
+        size = self.batch or 1
+        return range(task * size, min((task + 1) * size, self.fanout.count if self.fanout else 0))
+
+    def label(self, task: int) -> int:
+        """`$RVP_TASK`: the array's number, else the index."""
+        if isinstance(self.fanout, Array) and (self.batch or 1) == 1:
+            return self.fanout.number(task)
+        return task
+
+    @property
+    def uploads(self) -> list[Upload]:
+        items = self.fanout.items if isinstance(self.fanout, Lines) else None
+        return [upload for upload in (self.workdir, items, *self.inputs.values()) if upload]
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    id: Id
+    project: Id
+    tracker: PeerId
+    """The one tracker that may accept it."""
+    key: Key
+    """Its results are encrypted under keys that derive from this one."""
+    stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=MAX_STAGES)]
+    name: Annotated[Text, Meta(max_length=MAX_NAME_CHARS)] = ""
+    staged: bool = False
+    """Written with `stages`, so its outputs land in a folder per stage."""
+    budget: Annotated[Micros, Meta(ge=0, le=MAX_MONEY)] | None = None
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return list(dict.fromkeys(upload.manifest for stage in self.stages for upload in stage.uploads))
+
+    def stage_index(self, name: str) -> int:
+        return [stage.name for stage in self.stages].index(name)
+
+
+def check_graph(needs: Mapping[str, Sequence[str]]) -> None:
+    """Refuse stages that need an unknown stage, or each other."""
+    for stage, needed in needs.items():
+        for name in needed:
+            if name not in needs:
+                raise BadInput(f"Stage '{stage}' needs '{name}', which is none of: {', '.join(needs)}.")
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = " needs ".join(reversed(error.args[1]))
+        raise BadInput(f"The stages form a cycle: {cycle}. Remove one of these needs.") from None
+
+
+def check_job(job: Job) -> None:
+    """Refuse what the types alone let through. Trackers and nodes both call this: neither trusts a client."""
+    needs = {stage.name: stage.needs for stage in job.stages}
+    if len(needs) < len(job.stages):
+        raise BadInput("Two stages have the same name. Rename one.")
+    check_graph(needs)
+    for stage in job.stages:
+        if clash := sorted(stage.inputs.keys() & stage.needs):
+            raise BadInput(f"Stage '{stage.name}' has an input and a need named '{clash[0]}'. Rename one.")
+        if isinstance(stage.fanout, Files) and stage.fanout.input not in stage.inputs:
+            raise BadInput(f"each_file names '{stage.fanout.input}', which is no input of '{stage.name}'.")
+        if stage.fanout and not 1 <= stage.fanout.count <= MAX_ITEMS:
+            raise BadInput(
+                f"Stage '{stage.name}' has {stage.fanout.count:,} items; it may have 1 to {MAX_ITEMS:,}."
+            )

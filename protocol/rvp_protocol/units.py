@@ -1,0 +1,63 @@
+"""Sizes, durations, money and times, as people write and read them."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from rvp_protocol.errors import BadInput
+from rvp_protocol.job import MAX_MONEY, Micros
+
+_NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
+_SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+_DURATION_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION_PART = rf"({_NUMBER})\s*(ms|min|s|m|h|d)\s*"
+
+
+def parse_size(text: str) -> int:
+    """Bytes. Sizes are binary however they are spelled."""
+    match = re.fullmatch(rf"({_NUMBER})\s*(?:([KMGTP])I?B?|B)", text.strip().upper())
+    if not match:
+        raise BadInput(f"'{text}' is not a size. Write a number and a unit, such as 512MiB or 2G.")
+    return int(Decimal(match[1]) * (1 << 10 * "BKMGTP".index(match[2] or "B")))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds."""
+    plain = text.strip().lower()
+    if not re.fullmatch(rf"(?:{_DURATION_PART}){{1,5}}", plain):
+        raise BadInput(f"'{text}' is not a duration. Write it with a unit, such as 90s or 1h30m.")
+    return sum(float(number) * _DURATION_UNITS_S[unit] for number, unit in re.findall(_DURATION_PART, plain))
+
+
+def parse_money(text: str) -> Micros:
+    if not re.fullmatch(_NUMBER, text.strip()):
+        raise BadInput(f"'{text}' is not an amount of money. Write digits and a point, such as 5 or 0.25.")
+    micros = Decimal(text.strip()).scaleb(6)
+    if micros != int(micros) or micros > MAX_MONEY:
+        raise BadInput(f"'{text}' is out of range: money has six decimals and ends at {MAX_MONEY // 10**6:,}.")
+    return int(micros)
+
+
+def format_money(amount: Micros) -> str:
+    return f"{Decimal(amount).scaleb(-6):.6f}"
+
+
+def format_size(size_bytes: float) -> str:
+    power = min(max(int(size_bytes).bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
+    return f"{size_bytes / (1 << 10 * power):.1f}".removesuffix(".0") + " " + _SIZE_UNITS[power]
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}".removesuffix(".0") + "s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m"), (0 if hours else rest, "s")]
+    return "".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def format_time(epoch_s: float) -> str:
+    """RFC 3339, in UTC, to the millisecond."""
+    return datetime.fromtimestamp(epoch_s, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
