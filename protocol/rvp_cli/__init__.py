@@ -1,0 +1,1 @@
+"""What the commands share: errors, exit codes, tables and --json."""

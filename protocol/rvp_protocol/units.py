@@ -34,7 +34,9 @@ def parse_money(text: str) -> Micros:
         raise BadInput(f"'{text}' is not an amount of money. Write digits and a point, such as 5 or 0.25.")
     micros = Decimal(text.strip()).scaleb(6)
     if micros != int(micros) or micros > MAX_MONEY:
-        raise BadInput(f"'{text}' is out of range: money has six decimals and ends at {MAX_MONEY // 10**6:,}.")
+        raise BadInput(
+            f"'{text}' is out of range: money has six decimals and ends at {MAX_MONEY // 10**6:,}."
+        )
     return int(micros)
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from pyroaring import BitMap
 
 from rvp_protocol.errors import BadInput
 
@@ -12,8 +13,19 @@ MAX_MESSAGE_BYTES = 10 << 20
 
 T = TypeVar("T")
 
+
+def _pack_tasks(tasks: BitMap) -> bytes:
+    """Sets of tasks travel as Roaring bitmaps, in which a range of any length takes a few bytes."""
+    tasks.run_optimize()
+    return tasks.serialize()
+
+
+def _unpack_tasks(_: type, data: bytes) -> BitMap:
+    return BitMap.deserialize(data)
+
+
 _PREFIX = bytes([VERSION])
-_encoder = msgspec.msgpack.Encoder()
+_encoder = msgspec.msgpack.Encoder(enc_hook=_pack_tasks)
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, tag_field="is", omit_defaults=True):
@@ -28,7 +40,7 @@ def encode(value: object) -> bytes:
 
 @cache
 def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind)
+    return msgspec.msgpack.Decoder(kind, dec_hook=_unpack_tasks)
 
 
 def decode_any(data: bytes | bytearray | memoryview, kind: Any) -> Any:

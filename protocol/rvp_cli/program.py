@@ -1,0 +1,54 @@
+"""How a command starts and ends: an error is a line or two and an exit code, never a traceback."""
+
+import logging
+import os
+import sys
+from typing import NoReturn
+
+import typer
+
+from rvp_cli.output import say
+from rvp_protocol.errors import RvpError
+
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def new_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def log_to_stderr(*packages: str) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    for package in packages:
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def run_app(app: typer.Typer) -> NoReturn:
+    try:
+        app()
+    except BaseException as raised:
+        error = raised
+        while isinstance(error, BaseExceptionGroup):  # Trio wraps what its tasks raise.
+            error = error.exceptions[0]
+        match error:
+            case RvpError():
+                say(f"error: {error}")
+                sys.exit(error.exit_code)
+            case BrokenPipeError():
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+                sys.exit(_PIPE_CLOSED)
+            case OSError():
+                say(f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+                sys.exit(RvpError.exit_code)
+            case KeyboardInterrupt():
+                sys.exit(_INTERRUPTED)
+        raise
+    sys.exit(0)

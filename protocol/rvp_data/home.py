@@ -1,0 +1,75 @@
+"""A program's own folder: private files that survive a power cut, its key, and its lock."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from rvp_protocol import wire
+from rvp_protocol.errors import BadInput, Refused
+from rvp_protocol.ids import Key
+from rvp_protocol.signing import Identity
+
+
+class InUse(Refused):
+    """Another process runs in this folder."""
+
+
+class _KeyFile(Struct):
+    seed: Key
+
+
+def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Whole or not at all, synced, and for its owner's eyes only."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        (os.replace if replace else os.link)(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    with open_folder(path.parent) as folder:
+        os.fsync(folder)
+
+
+@contextmanager
+def open_folder(directory: Path) -> Iterator[int]:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def load_identity(directory: Path) -> Identity:
+    """The folder's key, made on first use."""
+    path = directory / "identity.key"
+    if not path.exists():
+        try:
+            write_private(path, wire.encode(_KeyFile(os.urandom(32))), replace=False)
+        except FileExistsError:
+            return load_identity(directory)  # Another process was first, and its key stands.
+    try:
+        return Identity(wire.decode(path.read_bytes(), _KeyFile).seed)
+    except BadInput:
+        raise BadInput(f"{path} is damaged, or from a newer RVP. Restore it from a backup.") from None
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Be the only process that runs in the folder. The kernel drops the lock when the process dies."""
+    with (directory / "lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InUse(
+                f"Another process already runs in {directory}. Stop it, or use another --dir."
+            ) from None
+        yield

@@ -1,0 +1,68 @@
+"""The two strings that an admin hands out. Each pins the tracker, so neither needs a domain name."""
+
+import base64
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from msgspec import Struct
+
+from rvp_protocol import wire
+from rvp_protocol.errors import BadInput
+from rvp_protocol.peers import Peer
+
+_INVITE_PREFIX = "rvp-invite-"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Invite(Struct, frozen=True, array_like=True):
+    """Lets a node join. The tracker's id is its public key, which Noise then proves."""
+
+    tracker: Peer
+    secret: bytes
+
+    def __str__(self) -> str:
+        return _INVITE_PREFIX + base64.urlsafe_b64encode(wire.encode(self)).decode().rstrip("=")
+
+    @classmethod
+    def parse(cls, text: str) -> "Invite":
+        code = "".join(text.split()).removeprefix(_INVITE_PREFIX)  # Mail and chat wrap long lines.
+        try:
+            return wire.decode(base64.urlsafe_b64decode(code + "=="), cls)
+        except (ValueError, BadInput):
+            raise BadInput(
+                f"That is not a whole invite. Paste all of the text that starts with '{_INVITE_PREFIX}'."
+            ) from None
+
+
+class Login(Struct, frozen=True):
+    """`URL#token=…&cert=…`. No program sends the part after `#` as part of a URL."""
+
+    url: str
+    token: str | None = None
+    cert: str | None = None
+    """The SHA-256 of the tracker's own certificate, in hex. None if an authority vouches for it."""
+
+    def __str__(self) -> str:
+        fields = {name: value for name, value in (("token", self.token), ("cert", self.cert)) if value}
+        return f"{self.url}/#{urlencode(fields)}" if fields else self.url
+
+    @classmethod
+    def parse(cls, text: str) -> "Login":
+        try:
+            parts = urlsplit(text.strip())
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            shown = text.partition("#")[0][:100]
+            raise BadInput(f"'{shown}' is not a tracker's URL. One looks like https://203.0.113.7:7400.")
+        if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+            raise BadInput(
+                f"http:// is for loopback only, as it is not encrypted. Use https://{parts.netloc}."
+            )
+        fields = {name: values[0] for name, values in parse_qs(parts.fragment).items()}
+        url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+        return cls(url, fields.get("token"), fields.get("cert"))
+
+
+def is_loopback(host: str) -> bool:
+    return host in _LOOPBACK

@@ -1,0 +1,208 @@
+"""The JSON of the tracker's HTTP API. The commands' `--json` prints the same types.
+
+Money is a decimal string. Times are RFC 3339 UTC, to the millisecond.
+"""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from rvp_protocol.holding import COPIES, MAX_MANIFESTS, Holding, Manifests, Source
+from rvp_protocol.ids import Id, Key, PeerId
+from rvp_protocol.job import Job
+from rvp_protocol.leases import Result
+from rvp_protocol.peers import Peer
+from rvp_protocol.signing import Signed
+
+PREFIX = "/api/v1"
+PAGE_SIZE = 1000
+MAX_WAIT_S = 30
+LAST_JOB = "last"
+
+
+class State(StrEnum):
+    """Of a job or a task. Only tasks are skipped."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    STOPPED = "stopped"
+    SKIPPED = "skipped"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (State.QUEUED, State.RUNNING)
+
+
+class Problem(Struct, frozen=True):
+    """The body of every error."""
+
+    error: str
+
+
+class Session(Struct, frozen=True):
+    """What a client needs in order to sign jobs for the token's project."""
+
+    project: Id
+    project_name: str
+    region: str
+    generation: int
+    tracker: PeerId
+    currency: str
+    secret: Key
+    """The project's uploads are encrypted under keys that derive from it."""
+    keys: tuple[PeerId, ...]
+    """The keys that may sign the project's jobs."""
+
+
+class AddKey(Struct, frozen=True):
+    key: PeerId
+
+
+class Balance(Struct, frozen=True):
+    available: str
+    held: str
+    currency: str
+
+
+class NodeInfo(Struct, frozen=True):
+    id: PeerId
+    region: str
+    state: Literal["online", "paused", "offline"]
+    cpus: float
+    memory: int
+    """Bytes."""
+    gpus: int
+    disk: int
+    slots: int
+    busy_slots: int
+    cpu_percent: float
+    arch: str
+    price: str
+    """For an hour of a task of the default size."""
+    labels: dict[str, str]
+    paused_because: str | None
+
+
+class NodePage(Struct, frozen=True):
+    nodes: list[NodeInfo]
+    next: str | None
+
+
+class AskGrant(Struct, frozen=True):
+    uploader: PeerId
+    manifests: Manifests
+
+
+class Submission(Struct, frozen=True):
+    job: Signed[Job]
+    holdings: Annotated[tuple[Signed[Holding], ...], Meta(max_length=2 * COPIES * MAX_MANIFESTS)] = ()
+    """For each of the job's manifests that the tracker does not know yet."""
+
+
+class TaskCounts(Struct, frozen=True):
+    total: int = 0
+    queued: int = 0
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    stopped: int = 0
+    skipped: int = 0
+
+
+class StageStatus(Struct, frozen=True):
+    name: str
+    tasks: TaskCounts
+
+
+class NodeShare(Struct, frozen=True):
+    """What one node did for a job."""
+
+    node: PeerId
+    tasks: int
+    run_s: float
+    cost: str
+
+
+class JobSummary(Struct, frozen=True):
+    id: Id
+    name: str
+    state: State
+    cost: str
+    currency: str
+    submitted: str
+    ended: str | None
+    tasks: TaskCounts
+
+
+class JobStatus(JobSummary, frozen=True):
+    waiting_because: list[str]
+    reason: str | None
+    """Why it did not succeed."""
+    budget: str | None
+    held: str
+    settled: bool
+    """It has ended and no lease is open: the cost and the results are final."""
+    seconds_left: float | None
+    one_copy: bool
+    """Some of its data found no second holder."""
+    stages: list[StageStatus]
+    nodes: list[NodeShare]
+
+
+class JobPage(Struct, frozen=True):
+    jobs: list[JobSummary]
+    """Newest first."""
+    next: str | None
+
+
+class Attempt(Struct, frozen=True):
+    node: PeerId
+    placed_by: Literal["tracker", "peers"]
+    started: str | None
+    ended: str | None
+    outcome: str
+
+
+class TaskInfo(Struct, frozen=True):
+    stage: str
+    task: int
+    """As in `$RVP_TASK`."""
+    state: State
+    exit_code: int | None
+    reason: str | None
+    attempts: list[Attempt]
+
+
+class TaskPage(Struct, frozen=True):
+    tasks: list[TaskInfo]
+    next: str | None
+
+
+class ResultBatch(Struct, frozen=True):
+    """One receipt. Its tasks are indexes, not labels."""
+
+    stage: int
+    lease: Id
+    node: PeerId
+    source: Source | None
+    accepted: list[Result]
+    """Each of these is its task's one result, a success or the last failure."""
+    other: list[Result]
+    """Attempts that were retried, cut short or beaten by another."""
+
+
+class ResultPage(Struct, frozen=True):
+    """Read at one moment: once `status.settled` is set and `more` is not, every batch has been seen."""
+
+    status: JobStatus
+    batches: list[ResultBatch]
+    after: int
+    """The cursor for the next request."""
+    more: bool
+    running_on: list[Peer]
+    """Whom to ask for the logs of running tasks."""

@@ -1,0 +1,79 @@
+"""What clients and nodes ask of a node directly, so that no payload passes through a tracker."""
+
+from typing import Annotated, Literal
+
+from blake3 import blake3
+from msgspec import Meta, Struct
+
+from rvp_protocol.holding import Grant, Holding
+from rvp_protocol.ids import Hash, Id, Key, PeerId
+from rvp_protocol.leases import Amount, Lease, Task
+from rvp_protocol.manifests import Manifest
+from rvp_protocol.signing import Signed
+from rvp_protocol.wire import Message
+
+HOLD = "hold"
+LOGS = "logs"
+
+MAX_LOG_CURSORS = 4096
+MAX_LOG_REPLY_BYTES = 1 << 20
+
+Stream = Literal["stdout", "stderr"]
+
+
+class HoldUpload(Message, frozen=True):
+    """The node fetches the manifest from the asker, over the asker's own connection."""
+
+    manifest: Manifest
+    grant: Signed[Grant]
+    try_first: Annotated[tuple[PeerId, ...], Meta(max_length=8)] = ()
+    """The grant's holders that have it already, which spares the asker's uplink."""
+
+
+class HoldResults(Message, frozen=True):
+    manifest: Manifest
+    lease: Signed[Lease]
+
+
+class HoldProgress(Message, frozen=True):
+    """Sent about once a second while a large manifest arrives."""
+
+    done_bytes: Amount
+
+
+class Held(Message, frozen=True):
+    holding: Signed[Holding]
+
+
+class LogCursor(Struct, frozen=True):
+    """A place in what one running task has written."""
+
+    lease: Id
+    task: Task
+    stream: Stream
+    offset: Amount
+
+
+class ReadLogs(Message, frozen=True):
+    """Ask for what a job's running tasks wrote past `cursors`; a stream with no cursor is read from 0."""
+
+    job: Id
+    proof: Hash
+    cursors: Annotated[tuple[LogCursor, ...], Meta(max_length=MAX_LOG_CURSORS)] = ()
+    only: tuple[int, Task] | None = None
+    """A stage and a task, to leave out the others."""
+
+
+class LogPiece(Struct, frozen=True):
+    stage: Amount
+    at: LogCursor
+    data: bytes
+
+
+class Logs(Message, frozen=True):
+    pieces: tuple[LogPiece, ...]
+
+
+def log_proof(job_key: Key, asker: PeerId) -> Hash:
+    """Shows that the asker has the job's key. It is of no use to any other peer."""
+    return blake3(b"rvp logs\0" + asker.encode(), key=job_key).digest()

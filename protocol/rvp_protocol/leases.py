@@ -1,0 +1,127 @@
+"""Work and its proof: the tracker's lease on a block, the node's receipts, and the tracker's settlements."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from pyroaring import BitMap
+
+from rvp_protocol.holding import Holding
+from rvp_protocol.ids import Hash, Id, PeerId
+from rvp_protocol.job import MAX_ITEMS, Micros
+from rvp_protocol.manifests import Manifest
+from rvp_protocol.signing import Signed
+
+MAX_BLOCK_TASKS = 4096
+MAX_FAULT_CHARS = 500
+
+Task = Annotated[int, Meta(ge=0, lt=MAX_ITEMS)]
+Amount = Annotated[int, Meta(ge=0, le=1 << 56)]
+Boot = Annotated[bytes, Meta(max_length=16)]
+"""Random for each start of a node. A lease names it, so a lease can't be played again after a restart."""
+
+
+class Lease(Struct, frozen=True, omit_defaults=True):
+    """A block of one stage's tasks, to run in order in one slot.
+
+    It has no end time. It lasts until its tasks are done, it is revoked, or its allowance is spent and not
+    renewed, so open-ended work needs nothing more.
+    """
+
+    id: Id
+    number: int
+    """Rises with each lease of a tracker, so a node refuses one that it has seen."""
+    node: PeerId
+    boot: Boot
+    job: Id
+    job_digest: Hash
+    tenant: PeerId
+    """The key that signed the job, which the tracker knows as the project's."""
+    stage: int
+    tasks: BitMap
+    attempt: int
+    rate: Micros
+    """For an hour of one task."""
+    allowance_us: int
+    """The run time that money is held for."""
+    after: Id | None = None
+    """The lease whose slot this one takes over, when it is sent ahead."""
+    group: Id | None = None
+    """Shared by leases that start and end together."""
+
+
+class Renewal(Struct, frozen=True):
+    lease: Id
+    allowance_us: int
+    """The new total, so a renewal that arrives twice counts once."""
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    MEMORY = "memory"
+    DISK = "disk"
+    LOG = "log"
+    TIMEOUT = "timeout"
+    STOPPED = "stopped"
+    """Cut short by the node, on a revocation or at the end of the allowance. Not the task's failure."""
+
+
+class Result(Struct, frozen=True, array_like=True):
+    task: Task
+    ending: Ending
+    exit_code: Annotated[int, Meta(ge=0, le=255)]
+    start_us: Amount
+    """From the lease's arrival at the node to the task's start."""
+    run_us: Amount
+    cpu_us: Amount
+    peak_memory_bytes: Amount
+    digest: Annotated[bytes, Meta(max_length=32)]
+    """Of the plain outputs and stdout. Empty if the task left nothing in the receipt's manifest."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.ending is Ending.EXITED and self.exit_code == 0
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    lease: Id
+    number: Amount
+    """From 0 within its lease, without gaps."""
+    results: Annotated[tuple[Result, ...], Meta(max_length=MAX_BLOCK_TASKS)] = ()
+    manifest: Manifest | None = None
+    """See `ResultPaths`. None if no task wrote anything."""
+    holding: Signed[Holding] | None = None
+    """The second holder's acknowledgement."""
+    returned: Annotated[tuple[Task, ...], Meta(max_length=MAX_BLOCK_TASKS)] | None = None
+    """In answer to `TakeBack`: unstarted tasks that the node gives up, possibly none."""
+    final: bool = False
+    """The node is done with the lease. Tasks without a result go back to the tracker."""
+    fault: Annotated[str, Meta(max_length=MAX_FAULT_CHARS)] | None = None
+    """Why the node could not go on, through no fault of a task's."""
+
+
+class Settlement(Struct, frozen=True):
+    """The tracker's acknowledgement of a receipt."""
+
+    lease: Id
+    number: int
+    receipt_digest: Hash
+    earned: Micros
+    entry: int | None
+    """The ledger entry that paid it."""
+
+
+class ResultPaths(Struct, frozen=True):
+    """Where a task's files are in its receipt's manifest. Empty ones are left out."""
+
+    outputs: str
+    stdout: str
+    stderr: str
+
+    @classmethod
+    def of(cls, task: int) -> "ResultPaths":
+        return cls(f"{task}/out", f"{task}/stdout", f"{task}/stderr")
+
+    @property
+    def digested(self) -> list[str]:
+        return [self.outputs, self.stdout]

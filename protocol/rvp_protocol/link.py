@@ -1,0 +1,143 @@
+"""What a node and its tracker say to each other.
+
+A node joins once, over `JOIN`. Then it holds one channel, `LINK`, which keeps its order. On each new
+channel it first sends the receipts that have no settlement and then `Hello`, so the tracker can take any
+lease that `Hello` leaves out as gone.
+
+Noise proves who is speaking. What has to be shown later, or to someone else, is signed as well.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from pyroaring import BitMap
+
+from rvp_protocol.holding import Source
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Job, Resources
+from rvp_protocol.leases import Amount, Boot, Lease, Receipt, Renewal, Settlement
+from rvp_protocol.peers import Peer, Port
+from rvp_protocol.prices import Prices
+from rvp_protocol.signing import Signed
+from rvp_protocol.wire import Message
+
+JOIN = "join"
+LINK = "link"
+UPSTREAM = "upstream"
+
+MAX_SLOTS = 1024
+MISSED_HEARTBEATS = 3
+"""After this many, either side takes the other for gone."""
+
+Line = Annotated[str, Meta(max_length=500)]
+
+
+class Join(Message, frozen=True):
+    secret: Annotated[bytes, Meta(max_length=64)]
+
+
+class Joined(Message, frozen=True):
+    region: str
+    currency: str
+    free: bool
+
+
+class Hardware(Struct, frozen=True):
+    arch: Line
+    cpus: Amount
+    memory_bytes: Amount
+
+
+class Terms(Struct, frozen=True):
+    """What a node's owner offers."""
+
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
+    resources: Resources
+    prices: Prices
+    system_image: bool
+    refusal: Line | None = None
+    """Set while the node takes no work: why, and how to fix it."""
+
+
+class Load(Struct, frozen=True):
+    cpu_percent: Annotated[float, Meta(ge=0, le=100)] = 0
+    """Of the whole machine."""
+    free_memory_bytes: Amount = 0
+    free_disk_bytes: Amount = 0
+
+
+class Hello(Message, frozen=True):
+    boot: Boot
+    port: Port
+    hardware: Hardware
+    terms: Terms
+    load: Load
+    leases: Annotated[tuple[Id, ...], Meta(max_length=16 * MAX_SLOTS)]
+
+
+class Heartbeat(Message, frozen=True):
+    load: Load
+
+
+class Deliver(Message, frozen=True):
+    receipt: Signed[Receipt]
+
+
+class AskRenewal(Message, frozen=True):
+    lease: Id
+
+
+class Welcome(Message, frozen=True):
+    """The answer to `Hello` and to each `Heartbeat`."""
+
+    heartbeat_s: Annotated[float, Meta(gt=0, le=3600)]
+
+
+class Offer(Message, frozen=True):
+    lease: Signed[Lease]
+    job: Signed[Job]
+    sources: tuple[Source, ...]
+    """Who holds the stage's uploads."""
+    holders: tuple[Peer, ...]
+    """Whom to ask to hold the results, best first."""
+
+
+class Renew(Message, frozen=True):
+    renewal: Signed[Renewal]
+
+
+class TakeBack(Message, frozen=True):
+    """Another slot is idle: return the later half of the unstarted tasks."""
+
+    lease: Id
+
+
+class Revoke(Message, frozen=True):
+    lease: Id
+
+
+class Settle(Message, frozen=True):
+    settlement: Signed[Settlement]
+
+
+FromNode = Hello | Heartbeat | Deliver | AskRenewal
+FromTracker = Welcome | Offer | Renew | TakeBack | Revoke | Settle
+
+
+class AskUpstream(Message, frozen=True):
+    """Page through the results of a stage that the lease's stage needs."""
+
+    lease: Id
+    stage: Amount
+    after: Amount
+
+
+class UpstreamPart(Struct, frozen=True):
+    source: Source
+    tasks: BitMap
+    """Those of the manifest's tasks whose result was accepted."""
+
+
+class UpstreamPage(Message, frozen=True):
+    parts: tuple[UpstreamPart, ...]
+    next: int | None

@@ -1,0 +1,29 @@
+"""Why a task failed, in the words that its tenant reads."""
+
+from signal import Signals
+
+from rvp_protocol.job import Stage
+from rvp_protocol.leases import Ending, Result
+from rvp_protocol.units import format_duration, format_size
+
+_SIGNALS = {128 + signal: signal.name for signal in Signals}
+
+
+def reason_for(result: Result, stage: Stage) -> str | None:
+    match result.ending:
+        case Ending.EXITED if result.exit_code == 0:
+            return None
+        case Ending.EXITED:
+            signal = _SIGNALS.get(result.exit_code)
+            return f"exit code {result.exit_code}" + (f" ({signal})" if signal else "")
+        case Ending.MEMORY:
+            limit, peak = format_size(stage.resources.memory_bytes), format_size(result.peak_memory_bytes)
+            return f"out of memory: the limit is {limit} and the peak was {peak}; raise `memory`"
+        case Ending.DISK:
+            return f"out of disk: the limit is {format_size(stage.resources.disk_bytes)}; raise `disk`"
+        case Ending.LOG:
+            return "too much stdout and stderr; write large results to files in $RVP_OUT"
+        case Ending.TIMEOUT:
+            return f"timed out after {format_duration(stage.timeout_s)}; raise `timeout`"
+        case Ending.STOPPED:
+            return "stopped before its end"
