@@ -1,0 +1,163 @@
+"""From a socket to an encrypted link with a proved peer. This is the one module that calls libp2p.
+
+libp2p's upgrader negotiates, runs the Noise handshake and encrypts. It is given Noise as the only security
+and our muxer as the only muxer. The swarm that usually surrounds it is never built, and so neither are its
+peerstore, its block list, its connection limits or its background tasks.
+"""
+
+import logging
+from typing import cast
+
+import trio
+from libp2p.abc import IRawConnection
+from libp2p.connection_types import ConnectionType
+from libp2p.crypto import ed25519, x25519
+from libp2p.custom_types import TMuxerClass, TProtocol
+from libp2p.peer.id import ID
+from libp2p.security.noise import transport as noise
+from libp2p.security.noise.exceptions import PeerIDMismatchesPubkey
+from libp2p.security.secure_session import SecureSession
+from libp2p.transport.exceptions import MuxerUpgradeFailure
+from libp2p.transport.upgrader import TransportUpgrader
+from multiaddr import Multiaddr
+from noise.exceptions import NoiseInvalidMessage  # type: ignore[import-untyped]
+
+from rvp_net import frames, limits
+from rvp_net.frames import Violation
+from rvp_protocol.errors import Unreachable
+from rvp_protocol.ids import PeerId
+from rvp_protocol.signing import Identity
+
+_READ_BYTES = 120 << 10  # Under malloc's threshold for mapping fresh pages.
+
+# Without a handler, logging prints libp2p's warnings about every stranger to stderr.
+logging.getLogger("libp2p").addHandler(logging.NullHandler())
+
+
+class _Socket(IRawConnection):
+    """What libp2p reads and writes. Reads are exact, since libp2p gives up after 100 partial ones."""
+
+    def __init__(self, stream: trio.SocketStream, is_initiator: bool) -> None:
+        self.stream = stream
+        self.is_initiator = is_initiator
+        self.handshake_bytes_left: int | None = limits.HANDSHAKE_BYTES
+        self._address: tuple[str, int] = stream.socket.getpeername()[:2]
+        self._unread = memoryview(b"")
+
+    async def read(self, n: int | None = None) -> bytes:
+        assert n is not None
+        if self.handshake_bytes_left is not None:
+            # Negotiation reads whatever length a stranger announces.
+            self.handshake_bytes_left -= n
+            if self.handshake_bytes_left < 0:
+                raise Violation("its handshake is too long")
+        if len(self._unread) < n:
+            pieces = bytearray(self._unread)
+            self._unread = memoryview(b"")
+            while len(pieces) + len(piece := await self._receive()) < n:
+                pieces += piece
+            split = n - len(pieces)
+            self._unread = piece[split:]
+            return b"".join((pieces, piece[:split]))
+        data, self._unread = self._unread[:n], self._unread[n:]
+        return bytes(data)
+
+    async def _receive(self) -> memoryview:
+        if piece := await self.stream.socket.recv(_READ_BYTES):
+            return memoryview(piece)
+        raise ConnectionResetError
+
+    async def write(self, data: bytes) -> None:
+        unsent = memoryview(data)
+        while unsent:
+            unsent = unsent[await self.stream.socket.send(unsent) :]
+
+    async def close(self) -> None:
+        self.stream.socket.close()
+
+    def get_remote_address(self) -> tuple[str, int]:
+        return self._address
+
+    def get_transport_addresses(self) -> list[Multiaddr]:
+        host, port = self._address
+        return [Multiaddr(f"/ip{6 if ':' in host else 4}/{host}/tcp/{port}")]
+
+    def get_connection_type(self) -> ConnectionType:
+        return ConnectionType.DIRECT
+
+
+class NoiseLink:
+    """The muxer's `Link`. A packet is one Noise message."""
+
+    def __init__(self, session: SecureSession, socket: _Socket) -> None:
+        key = session.get_remote_peer().extract_public_key()
+        if not isinstance(key, ed25519.Ed25519PublicKey):
+            raise Violation("its key is not an Ed25519 key")
+        self.peer: PeerId = key.to_bytes().hex()
+        self.remote_host = socket.get_remote_address()[0].removeprefix("::ffff:")
+        self.dialed = session.is_initiator
+        self._messages = session.conn
+        self._socket = socket.stream.socket
+
+    async def read(self) -> bytes:
+        try:
+            return await self._messages.read_msg()
+        except NoiseInvalidMessage:
+            raise Violation("a packet was forged or damaged") from None
+
+    async def write(self, packet: bytes) -> None:
+        await self._messages.write_msg(packet)
+
+    async def write_eof(self) -> None:
+        self._socket.shutdown(trio.socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class _Agreed:
+    """What the upgrader builds once both sides have named our muxer, which then runs on the link."""
+
+    def __init__(self, session: SecureSession, peer: ID) -> None:
+        pass
+
+
+class Handshaker:
+    def __init__(self, identity: Identity) -> None:
+        keys = ed25519.create_new_key_pair(identity.seed)
+        sec_opt = {noise.PROTOCOL_ID: noise.Transport(keys, x25519.create_new_key_pair().private_key)}
+        muxer_opt = {TProtocol(frames.PROTOCOL): cast(TMuxerClass, _Agreed)}
+        self._upgrader = TransportUpgrader(sec_opt, muxer_opt)
+
+    async def secure(self, stream: trio.SocketStream, dialed: PeerId | None) -> NoiseLink:
+        """Shake hands with `dialed`, or with whoever called us. On failure the stream is closed."""
+        link = None
+        try:
+            with trio.move_on_after(limits.HANDSHAKE_TIMEOUT_S):
+                link = await self._upgrade(_Socket(stream, is_initiator=dialed is not None), dialed)
+                return link
+        except Exception as error:  # libp2p lets through whatever its parsers raise.
+            raise Unreachable(_plain(error)) from error
+        finally:
+            if link is None:
+                stream.socket.close()
+        raise Unreachable(f"no handshake within {limits.HANDSHAKE_TIMEOUT_S:g} s")
+
+    async def _upgrade(self, socket: _Socket, dialed: PeerId | None) -> NoiseLink:
+        expected = (
+            ID.from_pubkey(ed25519.Ed25519PublicKey.from_bytes(bytes.fromhex(dialed))) if dialed else None
+        )
+        session = await self._upgrader.upgrade_security(socket, socket.is_initiator, expected)
+        await self._upgrader.upgrade_connection(session, session.get_remote_peer())
+        socket.handshake_bytes_left = None
+        return NoiseLink(cast(SecureSession, session), socket)
+
+
+def _plain(error: Exception) -> str:
+    if isinstance(error.__cause__, PeerIDMismatchesPubkey):
+        return "another peer answers there"
+    if isinstance(error, MuxerUpgradeFailure):
+        return "it runs another version of RVP"
+    if isinstance(error, OSError):
+        return "it hung up during the handshake"
+    return "what answers there is not an RVP peer"

@@ -1,0 +1,47 @@
+"""TCP sockets. libp2p's own listener sets SO_REUSEPORT, so two hosts on one port would split its callers."""
+
+import errno
+import os
+import socket
+
+import trio
+
+from rvp_net import limits
+from rvp_protocol.errors import BadInput, Unreachable
+from rvp_protocol.peers import Address
+
+
+def listen(address: Address) -> trio.SocketListener:
+    """The host `::` takes both IPv4 and IPv6."""
+    try:
+        listening = socket.create_server(
+            (address.host, address.port),
+            family=socket.AF_INET6 if ":" in address.host else socket.AF_INET,
+            backlog=limits.INBOUND_CONNECTIONS,
+            dualstack_ipv6=address.host == "::",
+        )
+    except (OSError, ValueError, OverflowError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            raise BadInput(
+                f"Port {address.port} on {address.host} is taken. Stop what uses it, or choose another."
+            ) from None
+        raise BadInput(f"Can't listen on {address}: {_plain(error)}. Choose another address.") from None
+    return trio.SocketListener(trio.socket.from_stdlib_socket(listening))
+
+
+async def connect(address: Address) -> trio.SocketStream:
+    """trio's streams set TCP_NODELAY, and a TCP_NOTSENT_LOWAT that keeps unsent data in our own queues."""
+    with trio.move_on_after(limits.CONNECT_TIMEOUT_S):
+        try:
+            return await trio.open_tcp_stream(address.host, address.port)
+        except (OSError, ValueError) as error:
+            raise Unreachable(_plain(error)) from None
+    raise Unreachable(f"no answer within {limits.CONNECT_TIMEOUT_S:g} s")
+
+
+def _plain(error: BaseException) -> str:
+    if isinstance(error.__cause__, BaseExceptionGroup):  # One failure for each address of a name.
+        error = error.__cause__.exceptions[0]
+    if isinstance(error, OSError) and error.errno is not None:
+        return os.strerror(error.errno).lower() if error.errno > 0 else "the name is not known"
+    return str(error)
