@@ -1,0 +1,237 @@
+"""The keys of a job: which there are, and how each one's value is read and checked by itself."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any, TypeVar
+
+from rvp_protocol import job
+from rvp_protocol.errors import BadInput
+from rvp_protocol.jobfile.arrays import read_array
+from rvp_protocol.jobfile.values import Value, nearest, quoted
+from rvp_protocol.units import format_size, parse_duration, parse_money, parse_size
+
+T = TypeVar("T")
+
+FANOUTS = ("array", "each_line", "each_file")
+TOP_ONLY = ("name", "budget", "stages")
+UNSUPPORTED = (
+    *("requirements", "setup", "secrets", "matrix", "each_node", "worker", "each_task", "partitions"),
+    *("each_partition", "gpus", "gpu_memory", "cuda", "arch", "region", "labels", "tolerations"),
+    *("isolation", "trust", "estimate", "max_price", "priority", "verify", "cache", "nodes"),
+)
+
+MAX_OUTPUTS: int = job.Stage.__annotations__["outputs"].__metadata__[0].max_length
+MAX_ARGUMENT_BYTES = (128 << 10) - 1
+"""Linux starts no program with a longer argument or variable."""
+
+_OTHER_TOOLS_WORDS = {
+    **dict.fromkeys(("command", "cmd", "script", "args"), "run"),
+    **dict.fromkeys(("depends_on", "after"), "needs"),
+    **dict.fromkeys(("steps", "jobs"), "stages"),
+    **{"environment": "env", "ram": "memory", "cores": "cpus"},
+}
+_REMOTE_SOURCE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(?:data|job|mount):")
+
+
+def read_key(key: str, value: Value) -> Any:
+    if key in _READERS:
+        return _READERS[key](value)
+    if key in UNSUPPORTED:
+        raise value.error(f"'{key}' is not supported by this version. Remove it.")
+    word = key.lower()
+    if word in _OTHER_TOOLS_WORDS:
+        hint = f"Did you mean '{_OTHER_TOOLS_WORDS[word]}'?"
+    elif close := nearest(word, [*_READERS, *UNSUPPORTED]):
+        hint = f"Did you mean '{close}'?"
+    else:
+        hint = f"The nearest is '{nearest(word, _READERS, cutoff=0)}'; the keys are {', '.join(_READERS)}."
+    raise value.error(f"Unknown key {quoted(key)}. {hint}")
+
+
+def check_name(name: str, what: str, value: Value) -> str:
+    if not re.fullmatch(job.NAME_PATTERN, name):
+        raise value.error(
+            f"{quoted(name)} can't name {what}. Use up to 60 letters, digits and '_', "
+            "with '-' or '.' after the first."
+        )
+    return name
+
+
+def _name(value: Value) -> str:
+    if len(name := value.unicode("name", may_be_empty=True).strip()) > job.MAX_NAME_CHARS:
+        raise value.error(f"name has over {job.MAX_NAME_CHARS} characters. Shorten it.")
+    return name
+
+
+def _run(value: Value) -> tuple[str, ...]:
+    if not isinstance(value.data, list):
+        return "/bin/sh", "-c", _fitting(value.unicode("run"), "run", value)
+    # To YAML, a bare {} is an empty mapping.
+    command = tuple(
+        job.ITEM_ARGUMENT
+        if each.data == {}
+        else _fitting(each.unicode("An argument of run", may_be_empty=True), "An argument of run", each)
+        for each in value.data
+    )
+    if not (command and command[0]):
+        raise value.error("run names no program. Write a command, such as [echo, hi].")
+    return command
+
+
+def _fitting(text: str, what: str, value: Value) -> str:
+    if len(text.encode()) > MAX_ARGUMENT_BYTES:
+        raise value.error(f"{what} is too long: Linux stops at 128 KiB. Put the text in a file.")
+    return text
+
+
+def _stages(value: Value) -> dict[str, Value]:
+    stages = value.mapping("stages", "count: {run: ...}")
+    if not 1 <= len(stages) <= job.MAX_STAGES:
+        raise value.error(f"There are {len(stages)} stages; a job may have 1 to {job.MAX_STAGES}.")
+    return {check_name(name, "a stage", stage): stage for name, stage in stages.items()}
+
+
+def _needs(value: Value) -> tuple[str, ...]:
+    names = (name.strip() for each in value.several() for name in each.text("needs").split(","))
+    return tuple(dict.fromkeys(names))
+
+
+def _path(what: str, value: Value) -> str:
+    path = value.text(what)
+    if _REMOTE_SOURCE.match(path):
+        raise value.error(
+            f"{what} is {quoted(path)}: URLs, data:, job: and mount: are not supported by this version. "
+            "Give a local path."
+        )
+    if re.search("[\ud800-\udc7f\udd00-\udfff]", path):  # The rest stand for bytes that are not UTF-8.
+        raise value.error(f"{what} is not valid Unicode: {quoted(path)}. Write it in UTF-8.")
+    return path
+
+
+def _pairs(what: str, value: Value, example: str) -> dict[str, Value]:
+    """A mapping, or a list of NAME=VALUE as on the command line."""
+    if isinstance(value.data, dict):
+        return value.data
+    pairs = {}
+    for each in value.several():
+        name, equals, text = each.data.partition("=") if isinstance(each.data, str) else ("", "", "")
+        if not equals:
+            raise each.error(f"{what} takes names with values, such as {{{example}}}.")
+        if name in pairs:
+            raise each.error(f"{what} has {quoted(name)} twice. Remove one.")
+        pairs[name] = Value(text, each.place)
+    return pairs
+
+
+def _inputs(value: Value) -> dict[str, str]:
+    return {
+        check_name(name, "an input", source): _path(f"Input '{name}'", source)
+        for name, source in _pairs("inputs", value, "books: ./books").items()
+    }
+
+
+def _env(value: Value) -> dict[str, str]:
+    env = {}
+    for name, each in _pairs("env", value, "MODE: fast").items():
+        what = f"Variable {quoted(name)}"
+        if not re.fullmatch(job.VARIABLE_PATTERN, name):
+            raise each.error(f"{what} has no valid name. Use A-Z, a-z, '_' and, after the first, digits.")
+        if name.startswith("RVP_"):
+            raise each.error(f"{what} starts with RVP_, which is kept for what RVP sets. Rename it.")
+        env[name] = each.unicode(what, may_be_empty=True)
+        _fitting(f"{name}={env[name]}", what, each)
+    return env
+
+
+def _outputs(value: Value) -> tuple[str, ...]:
+    globs = tuple(dict.fromkeys(_glob(each) for each in value.several()))
+    if len(globs) > MAX_OUTPUTS:
+        raise value.error(f"outputs has over {MAX_OUTPUTS} globs. Use wider ones, or write to $RVP_OUT.")
+    return globs
+
+
+def _glob(value: Value) -> str:
+    written = value.unicode("An output")
+    relative = (written + "/").removeprefix("/job/")
+    if relative.startswith("/") or ".." in relative.split("/"):
+        raise value.error(f"Output {quoted(written)} leaves /job. Write a glob under it, such as 'out/*'.")
+    return "/".join(name for name in relative.split("/") if name not in ("", ".")) or "*"
+
+
+def _whole(key: str, least: int, most: int, value: Value) -> int:
+    text = value.text(key).strip()
+    if not (re.fullmatch("[0-9]{1,20}", text) and least <= int(text) <= most):
+        raise value.error(f"{key} is {quoted(text)}. Write a whole number from {least} to {most}.")
+    return int(text)
+
+
+def _limits(resource: str) -> tuple[int, int]:
+    limits = job.Resources.__annotations__[resource].__metadata__[0]
+    return limits.ge, limits.le
+
+
+def _cpus(value: Value) -> int:
+    text = value.text("cpus").strip()
+    least, most = _limits("millicpus")
+    if not (re.fullmatch(r"[0-9]{0,20}\.?[0-9]{1,20}", text) and least <= Decimal(text) * 1000 <= most):
+        raise value.error(f"cpus is {quoted(text)}. Write a number from {least / 1000} to {most // 1000}.")
+    return round(Decimal(text) * 1000)
+
+
+def _quantity(key: str, parse: Callable[[str], T], value: Value, unit_in_python: str = "") -> T:
+    text = " ".join(value.text(key).split())
+    if len(text) > 60:
+        raise value.error(f"{key} is {quoted(text)}, which is too long to be an amount. Shorten it.")
+    try:
+        return parse(text + unit_in_python if value.is_number else text)
+    except BadInput as error:
+        raise value.error(f"{key}: {error}") from None
+
+
+def _size(key: str, value: Value) -> int:
+    size_bytes = _quantity(key, parse_size, value, "B")
+    least, most = _limits(f"{key}_bytes")
+    if not least <= size_bytes <= most:
+        raise value.error(
+            f"{key} is {format_size(size_bytes)}. Ask for {format_size(least)} to {format_size(most)}."
+        )
+    return size_bytes
+
+
+def _timeout(value: Value) -> float:
+    timeout_s = _quantity("timeout", parse_duration, value, "s")
+    if not 0 < timeout_s <= job.MAX_TIMEOUT_S:
+        raise value.error(f"timeout is out of range. Give more than 0s, up to {job.MAX_TIMEOUT_S // 86400}d.")
+    return timeout_s
+
+
+def _only(key: str, supported: str, value: Value) -> str:
+    if (text := value.text(key)) != supported:
+        raise value.error(f"{key} {quoted(text)} is not supported by this version. Use '{supported}'.")
+    return text
+
+
+_READERS: dict[str, Callable[[Value], object]] = {
+    "name": _name,
+    "run": _run,
+    "stages": _stages,
+    "needs": _needs,
+    "workdir": partial(_path, "workdir"),
+    "inputs": _inputs,
+    "outputs": _outputs,
+    "env": _env,
+    "array": read_array,
+    "each_line": partial(_path, "each_line"),
+    "each_file": lambda value: value.text("each_file"),
+    "batch": partial(_whole, "batch", 1, job.MAX_BATCH),
+    "cpus": _cpus,
+    "memory": partial(_size, "memory"),
+    "disk": partial(_size, "disk"),
+    "timeout": _timeout,
+    "retries": partial(_whole, "retries", 0, job.MAX_RETRIES),
+    "budget": partial(_quantity, "budget", parse_money),
+    "image": partial(_only, "image", "system"),
+    "network": partial(_only, "network", "none"),
+}

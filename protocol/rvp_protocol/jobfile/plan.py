@@ -1,0 +1,198 @@
+"""A job before anything is uploaded: each stage with its defaults filled in, checked as a whole."""
+
+from collections.abc import Collection, Mapping
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from rvp_protocol import wire
+from rvp_protocol.job import ITEM_ARGUMENT, MAX_INPUTS, MAX_JOB_BYTES, ONLY_STAGE, Array, Micros, Resources
+from rvp_protocol.jobfile.document import read_document
+from rvp_protocol.jobfile.keys import FANOUTS, TOP_ONLY, read_key
+from rvp_protocol.jobfile.values import Value, from_python, nearest, quoted
+from rvp_protocol.units import format_size
+
+_MERGED = ("env", "inputs")
+_RESOURCES = {"cpus": "millicpus", "memory": "memory_bytes", "disk": "disk_bytes"}
+_ADD_FANOUT = "Add array, each_line or each_file"
+
+# Upper bounds on what the signed job adds to the plan's own text.
+_JOB_EXTRA_BYTES = 2048
+_STAGE_EXTRA_BYTES = 768
+_INPUT_EXTRA_BYTES = 128
+
+
+class StagePlan(Struct, frozen=True):
+    """Paths are as written. The client resolves and uploads them."""
+
+    name: str
+    command: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+    workdir: str | None = None
+    inputs: dict[str, str] = {}
+    outputs: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    array: Array | None = None
+    each_line: str | None = None
+    each_file: str | None = None
+    batch: int | None = None
+    resources: Resources = Resources()
+    timeout_s: float = 86400.0
+    retries: int = 0
+
+
+class JobPlan(Struct, frozen=True):
+    name: str
+    staged: bool
+    stages: tuple[StagePlan, ...]
+    """In the order written."""
+    budget: Micros | None
+
+
+class _Setting(NamedTuple):
+    meaning: Any
+    written: Value
+
+
+_Settings = dict[str, _Setting]
+
+
+def plan_from_file(data: bytes, filename: str, overrides: Mapping[str, object] = {}) -> JobPlan:
+    """`overrides` are top-level keys that win over the file's top level."""
+    document = read_document(data, filename)
+    written = document.mapping("A job file", "run: echo hi")
+    given = _read_python(overrides)
+    # What is overridden goes unread, so that an option can stand in for a value that would be refused.
+    kept = {key: value for key, value in written.items() if not _is_replaced(key, given)}
+    return _plan(_over(_read(kept), given), document)
+
+
+def plan_from_keys(keys: Mapping[str, object]) -> JobPlan:
+    """The same keys as a job file's, from the command line or from Python."""
+    return _plan(_read_python(keys), Value({}))
+
+
+def _read_python(keys: Mapping[str, object]) -> _Settings:
+    return _read(from_python(keys).mapping("A job", "run: echo hi"))
+
+
+def _read(values: Mapping[str, Value]) -> _Settings:
+    settings = {key: _Setting(read_key(key, value), value) for key, value in values.items()}
+    fanouts = [key for key in settings if key in FANOUTS]
+    if len(fanouts) > 1:
+        raise values[fanouts[1]].error(f"Both {fanouts[0]} and {fanouts[1]} are given. Keep one fan-out.")
+    return settings
+
+
+def _fans_out(keys: Collection[str]) -> bool:
+    return any(key in keys for key in FANOUTS)
+
+
+def _is_replaced(key: str, by: _Settings) -> bool:
+    return _fans_out(by) if key in FANOUTS else key in by and key not in _MERGED
+
+
+def _over(defaults: _Settings, own: _Settings) -> _Settings:
+    settings = {key: setting for key, setting in defaults.items() if not _is_replaced(key, own)}
+    for key, setting in own.items():
+        meaning = settings[key].meaning | setting.meaning if key in settings else setting.meaning
+        settings[key] = _Setting(meaning, setting.written)
+    return settings
+
+
+def _plan(top: _Settings, document: Value) -> JobPlan:
+    staged = "stages" in top
+    written: dict[str, Value] = top["stages"].meaning if staged else {ONLY_STAGE: document}
+    settings = {name: _stage_settings(name, value, top) if staged else top for name, value in written.items()}
+    if "batch" in top and not any(map(_fans_out, settings.values())):
+        raise _batch_error(top["batch"])
+    stages = []
+    size_bytes = _JOB_EXTRA_BYTES
+    for name, value in written.items():
+        stages.append(_stage(name, settings[name], value, f"Stage '{name}'" if staged else "The job"))
+        size_bytes += _signed_size_bytes(stages[-1])
+        if size_bytes > MAX_JOB_BYTES:
+            raise value.error(
+                f"The job's commands, variables and names pass {format_size(MAX_JOB_BYTES)} over all its "
+                "stages. Move long text into the workdir or an input."
+            )
+    _check_needs(stages, settings)
+    job = {key: setting.meaning for key, setting in top.items()}
+    return JobPlan(job.get("name", ""), staged, tuple(stages), job.get("budget"))
+
+
+def _stage_settings(name: str, value: Value, top: _Settings) -> _Settings:
+    values = value.mapping(f"Stage '{name}'", "run: echo hi") if value.data else {}
+    for key in TOP_ONLY:
+        if key in values:
+            raise values[key].error(f"{key} belongs to the whole job. Move it to the top level.")
+    own = _read(values)
+    settings = _over(top, own)
+    if not _fans_out(settings):
+        if "batch" in own:
+            raise _batch_error(own["batch"])
+        settings.pop("batch", None)  # The top level's is for the stages that do fan out.
+    return settings
+
+
+def _batch_error(batch: _Setting) -> Exception:
+    return batch.written.error(f"batch has no items to group. {_ADD_FANOUT}, or remove batch.")
+
+
+def _stage(name: str, settings: _Settings, written: Value, what: str) -> StagePlan:
+    if "run" not in settings:
+        raise written.error(f"{what} has no command. Give it one with run.")
+    given = {key: setting.meaning for key, setting in settings.items()}
+    fields = {key: given[key] for key in StagePlan.__struct_fields__ if key in given and key != "name"}
+    if "timeout" in given:
+        fields["timeout_s"] = given["timeout"]
+    resources = Resources(**{field: given[key] for key, field in _RESOURCES.items() if key in given})
+    stage = StagePlan(name, given["run"], resources=resources, **fields)
+
+    if ITEM_ARGUMENT in stage.command and not _fans_out(settings):
+        raise settings["run"].written.error(
+            f"{what} has the argument {ITEM_ARGUMENT}, but no items to put there. {_ADD_FANOUT}."
+        )
+    if len(stage.inputs) > MAX_INPUTS:
+        raise settings["inputs"].written.error(
+            f"{what} has over {MAX_INPUTS} inputs. Put them in one folder, and name that."
+        )
+    if stage.each_file is not None and stage.each_file not in stage.inputs:
+        remedy = _choose(stage.each_file, stage.inputs) or "Add the folder as an input, and give its name."
+        raise settings["each_file"].written.error(
+            f"each_file names {quoted(stage.each_file)}, which is no input. {remedy}"
+        )
+    return stage
+
+
+def _choose(word: str, known: Collection[str]) -> str | None:
+    if close := nearest(word, known):
+        return f"Did you mean '{close}'?"
+    return f"Choose from: {', '.join(known)}." if known else None
+
+
+def _signed_size_bytes(stage: StagePlan) -> int:
+    text = stage.name, stage.command, stage.needs, list(stage.inputs), stage.outputs, stage.env, stage.array
+    return len(wire.encode(text)) + _STAGE_EXTRA_BYTES + _INPUT_EXTRA_BYTES * len(stage.inputs)
+
+
+def _check_needs(stages: list[StagePlan], settings: Mapping[str, _Settings]) -> None:
+    for stage in stages:
+        for need in stage.needs:
+            written = settings[stage.name]["needs"].written
+            if need not in settings:
+                remedy = _choose(need, [name for name in settings if name != stage.name]) or "Remove it."
+                raise written.error(f"needs names {quoted(need)}, which is no stage. {remedy}")
+            if need in stage.inputs:
+                raise written.error(
+                    f"'{need}' is both an input and a needed stage, and each would be /in/{need}. Rename one."
+                )
+    try:
+        TopologicalSorter({stage.name: stage.needs for stage in stages}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        links = ", ".join(f"{stage} needs {need}" for stage, need in pairwise(cycle))
+        written = settings[cycle[0]]["needs"].written
+        raise written.error(f"The stages form a cycle: {links}. Remove one of these needs.") from None
