@@ -53,7 +53,7 @@ class Reply(Effect):
 
 @dataclass(slots=True)
 class Timer(Effect):
-    """Bring `event` back after `delay_s`, or never if that is None. It replaces a timer with an equal event."""
+    """Bring `event` back after `delay_s`, or never if that is None. It replaces an equal event's timer."""
 
     event: Hashable
     delay_s: Seconds | None

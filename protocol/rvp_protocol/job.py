@@ -47,6 +47,13 @@ class Resources(Struct, frozen=True):
     memory_bytes: Annotated[int, Meta(ge=8 << 20, le=1 << 50)] = 512 << 20
     disk_bytes: Annotated[int, Meta(ge=1 << 20, le=1 << 55)] = 1 << 30
 
+    def covers(self, reservations: "Sequence[Resources]") -> bool:
+        return (
+            sum(each.millicpus for each in reservations) <= self.millicpus
+            and sum(each.memory_bytes for each in reservations) <= self.memory_bytes
+            and sum(each.disk_bytes for each in reservations) <= self.disk_bytes
+        )
+
 
 class Span(Struct, frozen=True, array_like=True):
     first: Number

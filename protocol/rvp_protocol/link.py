@@ -87,6 +87,10 @@ class AskRenewal(Message, frozen=True):
     lease: Id
 
 
+class Goodbye(Message, frozen=True):
+    """The node is shutting down. Its last receipts follow."""
+
+
 class Welcome(Message, frozen=True):
     """The answer to `Hello` and to each `Heartbeat`."""
 
@@ -120,7 +124,7 @@ class Settle(Message, frozen=True):
     settlement: Signed[Settlement]
 
 
-FromNode = Hello | Heartbeat | Deliver | AskRenewal
+FromNode = Hello | Heartbeat | Deliver | AskRenewal | Goodbye
 FromTracker = Welcome | Offer | Renew | TakeBack | Revoke | Settle
 
 

@@ -1,0 +1,1 @@
+"""rvp-tracker: places signed jobs on nodes and keeps the ledger of one region."""

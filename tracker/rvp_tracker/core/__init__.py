@@ -1,0 +1,1 @@
+"""What the tracker decides, as a pure state machine. `machine` is the way in."""

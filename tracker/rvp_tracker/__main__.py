@@ -1,0 +1,3 @@
+from rvp_tracker.cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""The region's nodes, and what is free on each."""
+
+from bisect import bisect_right, insort
+from dataclasses import dataclass, field
+
+from rvp_protocol.ids import Id, PeerId
+from rvp_protocol.job import Resources
+from rvp_protocol.link import Load, Terms
+from rvp_protocol.peers import Peer
+from rvp_tracker.core.records import LeaseRecord, NodeRecord
+
+NEIGHBOURS = 8
+HOLDERS_OFFERED = 4
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    record: NodeRecord
+    online: bool = False
+    leaving: bool = False
+    load: Load = field(default_factory=Load)
+    strikes: int = 0
+    """Blocks that it gave up or lost since its last result."""
+    lanes: dict[Id, Resources] = field(default_factory=dict)
+    """Its slots in use, and what each reserves."""
+    leases: dict[Id, LeaseRecord] = field(default_factory=dict)
+
+    @property
+    def id(self) -> PeerId:
+        return self.record.id
+
+    @property
+    def peer(self) -> Peer:
+        return Peer(self.id, (self.record.address,) if self.record.address else ())
+
+    @property
+    def terms(self) -> Terms:
+        assert self.record.terms, "only a node that has said hello is considered for work"
+        return self.record.terms
+
+    @property
+    def working(self) -> bool:
+        return self.online and not self.leaving and self.terms.refusal is None
+
+    def has_room(self, wanted: Resources) -> bool:
+        terms = self.terms
+        return len(self.lanes) < terms.slots and terms.resources.covers([wanted, *self.lanes.values()])
+
+
+@dataclass(slots=True)
+class Fleet:
+    nodes: dict[PeerId, Node] = field(default_factory=dict)
+    free: dict[PeerId, Node] = field(default_factory=dict)
+    """Working nodes with an unused slot."""
+    ring: list[PeerId] = field(default_factory=list)
+    """The online nodes, in order."""
+    slots: int = 0
+    """Of all the online nodes."""
+
+    def connect(self, node: Node) -> None:
+        node.online, node.leaving = True, False
+        insort(self.ring, node.id)
+        self.slots += node.terms.slots
+        self.refresh(node)
+
+    def disconnect(self, node: Node) -> None:
+        if node.online:
+            node.online = False
+            self.ring.remove(node.id)
+            self.slots -= node.terms.slots
+            self.refresh(node)
+
+    def refresh(self, node: Node) -> None:
+        if node.working and len(node.lanes) < node.terms.slots:
+            self.free[node.id] = node
+        else:
+            self.free.pop(node.id, None)
+
+    @property
+    def online(self) -> list[Node]:
+        return [self.nodes[node] for node in self.ring]
+
+    def peers(self, ids: list[PeerId] | tuple[PeerId, ...]) -> tuple[Peer, ...]:
+        """Online ones first."""
+        nodes = sorted((self.nodes[node] for node in ids), key=lambda node: not node.online)
+        return tuple(node.peer for node in nodes)
+
+    def result_holders(self, executor: Node) -> tuple[Peer, ...]:
+        """Its neighbours on the ring, other owners first. They seldom change, so connections stay warm."""
+        start, count = bisect_right(self.ring, executor.id), len(self.ring)
+        near = [self.nodes[self.ring[(start + step) % count]] for step in range(min(NEIGHBOURS, count))]
+        others = [node for node in near if node is not executor and not node.leaving]
+        others.sort(key=lambda node: node.record.owner == executor.record.owner)
+        return tuple(node.peer for node in others[:HOLDERS_OFFERED])

@@ -1,0 +1,163 @@
+"""Opening, renewing and closing leases."""
+
+from collections.abc import Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.api import State
+from rvp_protocol.effects import Effect, Seconds, Send, Write
+from rvp_protocol.holding import Source
+from rvp_protocol.job import Micros
+from rvp_protocol.leases import Lease, Renewal
+from rvp_protocol.link import Offer, Renew, TakeBack
+from rvp_tracker.core import money, tasks
+from rvp_tracker.core.events import RenewalAsked, RevocationsOverdue
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import LeaseRecord, upload_key
+from rvp_tracker.core.state import Lane, LiveStage, Tracker
+
+
+def rate_on(tracker: Tracker, stage: LiveStage, node: Node) -> Micros:
+    return 0 if tracker.region.free else node.terms.prices.rate(stage.spec.resources)
+
+
+def track(tracker: Tracker, lease: LeaseRecord) -> None:
+    """Enter a new or restored lease in the indexes."""
+    stage, node = tracker.stage_of(lease), tracker.fleet.nodes[lease.node]
+    lane = stage.lanes.setdefault(lease.lane, Lane(lease.lane, node, stage, lease.issued_at))
+    lane.leases.append(lease)
+    lane.billed_us += lease.billed_us
+    tracker.leases[lease.id] = node.leases[lease.id] = stage.divisible[lease.id] = lease
+    _index_lane(tracker, lane)
+
+
+def _index_lane(tracker: Tracker, lane: Lane) -> None:
+    stage, node = lane.stage, lane.node
+    stage.short_lanes.pop(lane.id, None)
+    if len(lane.leases) == 1:
+        stage.short_lanes[lane.id] = lane
+    if lane.leases:
+        node.lanes[lane.id] = stage.spec.resources
+        tracker.running[stage] = None
+    else:
+        del stage.lanes[lane.id], node.lanes[lane.id]
+        if not stage.lanes:
+            del tracker.running[stage]
+    tracker.fleet.refresh(node)
+
+
+def open_lease(
+    tracker: Tracker, stage: LiveStage, node: Node, block: BitMap, behind: Lane | None, now: Seconds
+) -> Iterator[Effect]:
+    """Hold money for a block of ready tasks and offer it, for a free slot or to follow in a lane."""
+    job = stage.job
+    tracker.counters.leases += 1
+    number = stage.last_lease = tracker.counters.leases
+    name = tracker.region.origin.name(number)
+    after = behind.leases[-1].id if behind else None
+    record = LeaseRecord(
+        id=name,
+        number=number,
+        job=job.record.id,
+        stage=stage.index,
+        node=node.id,
+        lane=behind.id if behind else name,
+        tasks=block,
+        remaining=block.copy(),
+        rate=rate_on(tracker, stage, node),
+        issued_at=now,
+        active_at=None if behind else now,
+    )
+    stage.record.ready -= block
+    job.record.state = State.RUNNING
+    track(tracker, record)
+    yield from money.extend_allowance(tracker, record, _wanted_us(tracker, record), now)
+    yield Write(record)
+    yield Write(tracker.counters)
+    lease = Lease(
+        id=name,
+        number=number,
+        node=node.id,
+        boot=node.record.boot,
+        job=record.job,
+        job_digest=job.record.digest,
+        tenant=job.signed.signer,
+        stage=stage.index,
+        tasks=block,
+        attempt=stage.record.attempts.count(block.min()) + 1,
+        rate=record.rate,
+        allowance_us=record.allowance_us,
+        after=after,
+    )
+    uploads = [tracker.uploads[upload_key(job.record.project, each.manifest)] for each in stage.spec.uploads]
+    sources = tuple(Source(upload.manifest, tracker.fleet.peers(upload.holders)) for upload in uploads)
+    signed = tracker.region.identity.sign(lease)
+    yield Send(node.id, Offer(signed, job.signed, sources, tracker.fleet.result_holders(node)))
+
+
+def _wanted_us(tracker: Tracker, lease: LeaseRecord) -> int:
+    pace_s = tracker.stage_of(lease).pace_on(tracker.fleet.nodes[lease.node])
+    return money.wanted_allowance_us(None if pace_s is None else pace_s * len(lease.remaining))
+
+
+def close_lease(tracker: Tracker, lease: LeaseRecord, now: Seconds, *, lost: bool) -> Iterator[Effect]:
+    """Return its money and its unfinished tasks. `lost` says that the node vanished with it."""
+    lane = tracker.lane_of(lease)
+    stage = lane.stage
+    yield from money.release(tracker, lease, now)
+    unfinished, lease.remaining, lease.closed_at = lease.remaining, BitMap(), now
+    if lost and lease.active_at is not None and not stage.job.record.state.ended:
+        lease.lost = unfinished
+        tasks.count_loss(stage, unfinished)
+    yield Write(lease)
+
+    lane.leases.remove(lease)
+    del tracker.leases[lease.id], lane.node.leases[lease.id]
+    stage.divisible.pop(lease.id, None)
+    stage.asked_back.discard(lease.id)
+    _index_lane(tracker, lane)
+    if lane.leases and lane.leases[0].active_at is None:
+        lane.leases[0].active_at = now
+        yield Write(lane.leases[0])
+    tasks.make_ready(tracker, stage, unfinished)
+
+
+def close_leases(
+    tracker: Tracker, leases: list[LeaseRecord], now: Seconds, *, lost: bool
+) -> Iterator[Effect]:
+    """Those sent ahead go first, so that they are not taken to have started."""
+    jobs = {lease.job: tracker.jobs[lease.job] for lease in leases}
+    for lease in sorted(leases, key=lambda lease: -lease.number):
+        yield from close_lease(tracker, lease, now, lost=lost)
+    for job in jobs.values():
+        yield from tasks.advance(tracker, job, now)
+
+
+def ask_back(stage: LiveStage, lease: LeaseRecord) -> Iterator[Effect]:
+    if stage.divisible.pop(lease.id, None):
+        stage.asked_back.add(lease.id)
+        yield Send(lease.node, TakeBack(lease.id))
+
+
+def on_renewal_asked(tracker: Tracker, event: RenewalAsked, now: Seconds) -> Iterator[Effect]:
+    lease = tracker.leases.get(event.lease)
+    if lease is None or lease.node != event.node or tracker.jobs[lease.job].record.state.ended:
+        return
+    job = tracker.jobs[lease.job]
+    # Counted from the time that has really passed, so asking often ties up no more of the tenant's money.
+    used_us = min(int((now - lease.issued_at) * 1e6), lease.allowance_us)
+    before_us, wanted_us = lease.allowance_us, used_us + _wanted_us(tracker, lease)
+    yield from money.extend_allowance(tracker, lease, wanted_us, now)
+    lease.starved = lease.allowance_us == before_us < wanted_us
+    yield Write(lease)
+    yield Send(lease.node, Renew(tracker.region.identity.sign(Renewal(lease.id, lease.allowance_us))))
+    if lease.starved:
+        for other in job.leases:  # Money is better spent on a running task than on one that waits.
+            if other.active_at is None:
+                yield from ask_back(tracker.stage_of(other), other)
+    yield from tasks.advance(tracker, job, now)
+
+
+def on_revocations_overdue(tracker: Tracker, event: RevocationsOverdue, now: Seconds) -> Iterator[Effect]:
+    if job := tracker.jobs.get(event.job):
+        yield from close_leases(tracker, job.leases, now, lost=True)

@@ -1,0 +1,82 @@
+"""The tracker's core: `restore` its state from records, then `handle` one event at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rvp_protocol.effects import Effect, Record, Seconds
+from rvp_protocol.job import Job
+from rvp_tracker.core import events, leasing, nodes, placement, receipts, records, tenants
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.state import LiveJob, Region, Tracker
+
+HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
+    events.Started: nodes.on_started,
+    events.AddInvite: nodes.on_add_invite,
+    events.NodeJoined: nodes.on_node_joined,
+    events.NodeConnected: nodes.on_node_connected,
+    events.NodeLeaving: nodes.on_node_leaving,
+    events.NodeDisconnected: nodes.on_node_disconnected,
+    events.NodeOverdue: nodes.on_node_overdue,
+    events.LoadChanged: nodes.on_load_changed,
+    events.OpenAccount: tenants.on_open_account,
+    events.KeyAdded: tenants.on_key_added,
+    events.GrantAsked: tenants.on_grant_asked,
+    events.JobSubmitted: tenants.on_job_submitted,
+    events.JobCancelled: tenants.on_job_cancelled,
+    events.RenewalAsked: leasing.on_renewal_asked,
+    events.RevocationsOverdue: leasing.on_revocations_overdue,
+    events.ReceiptArrived: receipts.on_receipt,
+    events.Recalled: receipts.on_recalled,
+    events.NodeRested: receipts.on_node_rested,
+}
+
+
+def handle(tracker: Tracker, event: object, now: Seconds) -> Iterator[Effect]:
+    yield from HANDLERS[type(event)](tracker, event, now)
+    yield from placement.place(tracker, now)
+
+
+def restore(region: Region, stored: Iterable[Record]) -> Tracker:
+    """From records in any order. Those of finished work may be left out, except each job's `JobRecord`."""
+    tracker = Tracker(region)
+    jobs: list[records.JobRecord] = []
+    specs: dict[str, records.JobSpec] = {}
+    shares: list[records.Share] = []
+    leases: list[records.LeaseRecord] = []
+    for record in stored:
+        match record:
+            case records.Counters():
+                tracker.counters = record
+            case records.Project():
+                tracker.projects[record.id] = record
+            case records.Token():
+                tracker.tokens[record.id] = record
+            case records.InviteRecord():
+                tracker.invites[record.id] = record
+            case records.Account():
+                tracker.accounts[record.id] = record
+            case records.UploadRecord():
+                tracker.uploads[record.key] = record
+            case records.NodeRecord():
+                tracker.fleet.nodes[record.id] = Node(record)
+            case records.JobSpec():
+                specs[record.id] = record
+            case records.Share():
+                shares.append(record)
+            case records.LeaseRecord() if record.closed_at is None:
+                leases.append(record)
+            case records.JobRecord():
+                tracker.job_digests[record.id] = record.digest
+                if not record.settled:
+                    jobs.append(record)
+
+    for record in sorted(jobs, key=lambda job: job.number):
+        signed = specs[record.id].signed
+        job = tracker.jobs[record.id] = LiveJob(record, signed.verified_earlier(Job), signed)
+        tracker.waiting.update((stage, None) for stage in job.stages if stage.record.ready)
+    for share in shares:
+        if share.job in tracker.jobs:
+            tracker.jobs[share.job].shares[share.node] = share
+    for lease in sorted(leases, key=lambda lease: lease.number):
+        leasing.track(tracker, lease)
+    return tracker

@@ -1,0 +1,102 @@
+"""The filter: which nodes can run a stage at all, and what to tell its tenant when it waits."""
+
+from collections import Counter
+
+from rvp_protocol.ids import PeerId, short
+from rvp_protocol.job import Files
+from rvp_protocol.units import format_size
+from rvp_tracker.core import money
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import UploadRecord, upload_key
+from rvp_tracker.core.state import LiveJob, LiveStage, Tracker
+
+MAX_REASONS = 8
+
+
+def uploads_of(tracker: Tracker, stage: LiveStage) -> list[UploadRecord]:
+    project = stage.job.record.project
+    return [tracker.uploads[upload_key(project, upload.manifest)] for upload in stage.spec.uploads]
+
+
+def own_bytes(stage: LiveStage) -> int:
+    """The input that is one task's alone, on average."""
+    fanout = stage.spec.fanout
+    if not isinstance(fanout, Files):
+        return 0
+    return stage.spec.inputs[fanout.input].manifest.size_bytes // stage.record.total
+
+
+def input_bytes(stage: LiveStage) -> int:
+    """What a node must fetch to run one task."""
+    uploaded = sum(upload.manifest.size_bytes for upload in stage.spec.uploads)
+    of_other_tasks = own_bytes(stage) * (stage.record.total - 1)
+    return uploaded - of_other_tasks + sum(each.record.result_bytes for each in stage.upstream)
+
+
+def refusal(stage: LiveStage, node: Node) -> str | None:
+    """Why the node can't run the stage even with all of its slots free."""
+    if not node.online or node.leaving:
+        return "offline"
+    terms, wanted = node.terms, stage.spec.resources
+    if terms.refusal:
+        return f"paused: {terms.refusal}"
+    if not terms.system_image:
+        return "the `system` image is not offered (the owner turns it on with `system = true` in node.toml)"
+    if wanted.millicpus > terms.resources.millicpus:
+        return f"too few CPUs (a task needs {wanted.millicpus / 1000:g})"
+    if wanted.memory_bytes > terms.resources.memory_bytes:
+        return f"too little memory (a task needs {format_size(wanted.memory_bytes)})"
+    if wanted.disk_bytes > terms.resources.disk_bytes:
+        return f"too little disk (a task needs {format_size(wanted.disk_bytes)})"
+    # A node keeps an input twice: as chunks, and as the files that tasks read.
+    if 2 * input_bytes(stage) > node.load.free_disk_bytes:
+        return f"too little free disk for {format_size(input_bytes(stage))} of input"
+    return None
+
+
+def fitting_nodes(tracker: Tracker, stage: LiveStage) -> list[Node]:
+    return [node for node in tracker.fleet.online if refusal(stage, node) is None]
+
+
+def absent_holders(tracker: Tracker, stage: LiveStage) -> list[PeerId]:
+    """The holders of some of the stage's data, if all of them are offline."""
+    groups = [tuple(upload.holders) for upload in uploads_of(tracker, stage)]
+    groups += [holders for each in stage.upstream for holders in sorted(each.record.holders)]
+    nodes = tracker.fleet.nodes
+    return next((list(group) for group in groups if not any(nodes[node].online for node in group)), [])
+
+
+def _why_stage_waits(tracker: Tracker, stage: LiveStage) -> list[str]:
+    nodes = tracker.fleet.nodes.values()
+    if not nodes:
+        return ["no node has joined this region yet"]
+    refusals = Counter(refusal(stage, node) for node in nodes)
+    fitting = refusals.pop(None, 0)
+    refused = [f"{count} node{'s' * (count > 1)} refused: {why}" for why, count in refusals.most_common()]
+    if not fitting:
+        return refused
+    if not stage.record.ready:
+        return []
+    if absent := absent_holders(tracker, stage):
+        return [f"the nodes that hold its input are offline ({', '.join(map(short, absent))})"]
+    if stage.lanes:
+        return []
+    if stage.resting:
+        return [f"trying again after a node's fault: {stage.last_fault}"]
+    if not tracker.region.free and not money.funds(tracker, stage.job):
+        return ["all the money is held for other running tasks"]
+    return [f"{fitting} fitting node{'s are' if fitting > 1 else ' is'} busy with other work", *refused]
+
+
+def waiting_because(tracker: Tracker, job: LiveJob) -> list[str]:
+    """Includes later stages that no node fits, so that the tenant hears of it before paying for the rest."""
+    if job.record.state.ended:
+        return []
+    reasons: list[str] = []
+    for stage in job.stages:
+        if stage.record.ready or stage.record.unopened:
+            prefix = f"stage {stage.spec.name}: " if job.spec.staged else ""
+            reasons += [prefix + reason for reason in _why_stage_waits(tracker, stage)]
+    if cut_off := sorted({lease.node for lease in job.leases if not tracker.fleet.nodes[lease.node].online}):
+        reasons.append(f"waiting a few seconds for node {', '.join(map(short, cut_off[:4]))} to come back")
+    return reasons[:MAX_REASONS]

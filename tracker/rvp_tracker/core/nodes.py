@@ -1,0 +1,113 @@
+"""Nodes joining, coming and going."""
+
+from collections.abc import Iterator
+
+from rvp_protocol.effects import Effect, Reply, Seconds, Send, Timer, Write
+from rvp_protocol.errors import Refused
+from rvp_protocol.link import Joined, Revoke
+from rvp_protocol.peers import Address
+from rvp_tracker.core import leasing, tasks
+from rvp_tracker.core.events import (
+    AddInvite,
+    LoadChanged,
+    NodeConnected,
+    NodeDisconnected,
+    NodeJoined,
+    NodeLeaving,
+    NodeOverdue,
+    Started,
+)
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import InviteRecord, NodeRecord
+from rvp_tracker.core.state import Tracker
+
+RECONNECT_GRACE_S = 5.0
+"""A node is out of the pool as soon as its channel is gone, and keeps its leases for this long."""
+RESTART_GRACE_S = 20.0
+"""Longer than the longest pause between a node's attempts to reach its tracker."""
+
+
+def on_started(tracker: Tracker, event: Started, now: Seconds) -> Iterator[Effect]:
+    for node in tracker.fleet.nodes.values():
+        if node.leases:
+            yield Timer(NodeOverdue(node.id), RESTART_GRACE_S)
+    for job in tracker.jobs.values():
+        if job.record.state.ended:
+            yield from tasks.revoke_leases(job)
+
+
+def on_add_invite(tracker: Tracker, event: AddInvite, now: Seconds) -> Iterator[Effect]:
+    invite = InviteRecord(event.secret_hash, event.uses, event.owner, event.labels)
+    tracker.invites[invite.id] = invite
+    yield Write(invite)
+
+
+def on_node_joined(tracker: Tracker, event: NodeJoined, now: Seconds) -> Iterator[Effect]:
+    if event.node not in tracker.fleet.nodes:  # A node that never heard our answer may ask again.
+        invite = tracker.invites.get(event.secret_hash)
+        if invite is None or invite.uses_left == 0:
+            cause = "is used up" if invite else "is not one of this tracker's"
+            raise Refused(f"The invite {cause}. Ask the admin for a new one.")
+        invite.uses_left -= 1
+        node = tracker.fleet.nodes[event.node] = Node(NodeRecord(event.node, invite.owner, invite.labels))
+        yield Write(invite)
+        yield Write(node.record)
+    region = tracker.region
+    yield Reply(Joined(region.origin.region, region.currency, region.free))
+
+
+def on_node_connected(tracker: Tracker, event: NodeConnected, now: Seconds) -> Iterator[Effect]:
+    """Agree on the node's leases. Its receipts came first, so those that it doesn't list are gone."""
+    node, hello = tracker.fleet.nodes[event.node], event.hello
+    record = node.record
+    restarted = record.boot != hello.boot
+    tracker.fleet.disconnect(node)
+    # Only the address that we see counts, so a node can't send its peers to a host of its choosing.
+    record.address = Address(event.host, hello.port)
+    record.boot, record.hardware, record.terms = hello.boot, hello.hardware, hello.terms
+    node.load = hello.load
+    tracker.fleet.connect(node)
+    tracker.unpark()
+    yield Write(record)
+    yield Timer(NodeOverdue(node.id), None)
+
+    listed = set(hello.leases)
+    gone = [lease for lease in node.leases.values() if lease.id not in listed]
+    yield from leasing.close_leases(tracker, gone, now, lost=restarted)
+    for name in reversed(hello.leases):
+        lease = node.leases.get(name)
+        if lease is None or tracker.jobs[lease.job].record.state.ended:
+            yield Send(node.id, Revoke(name))
+        else:  # A request to take tasks back may have been lost with the old channel.
+            stage = tracker.stage_of(lease)
+            stage.asked_back.discard(name)
+            stage.divisible[name] = lease
+
+
+def on_node_leaving(tracker: Tracker, event: NodeLeaving, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    node.leaving = True
+    tracker.fleet.refresh(node)
+    yield from ()
+
+
+def on_node_disconnected(tracker: Tracker, event: NodeDisconnected, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    if node.online:
+        tracker.fleet.disconnect(node)
+        yield Timer(NodeOverdue(node.id), 0 if node.leaving else RECONNECT_GRACE_S)
+
+
+def on_node_overdue(tracker: Tracker, event: NodeOverdue, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    if node.leases and not node.online:
+        node.strikes += not node.leaving
+        yield from leasing.close_leases(tracker, list(node.leases.values()), now, lost=True)
+
+
+def on_load_changed(tracker: Tracker, event: LoadChanged, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    if event.load.free_disk_bytes > node.load.free_disk_bytes:
+        tracker.unpark()
+    node.load = event.load
+    yield from ()

@@ -1,0 +1,175 @@
+"""Who runs what. It follows every event, in three steps.
+
+1. Free slots get a block each. Stages take turns, the one with the fewest slots first.
+2. Busy slots get their next block ahead of time, unless a stage with fewer slots wants the node.
+3. Slots that are still free get work by taking unstarted tasks back from others.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Generator, Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.effects import Effect, Seconds
+from rvp_protocol.ids import PeerId
+from rvp_tracker.core import leasing, money, needs, policies, tasks
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import LeaseRecord
+from rvp_tracker.core.state import Lane, LiveJob, LiveStage, Tracker
+
+Ranking = list[tuple[float, PeerId]]
+
+
+def place(tracker: Tracker, now: Seconds) -> Iterator[Effect]:
+    changed: dict[LiveJob, None] = {}
+    stages = _placeable(tracker)
+    turns = deque((stage, _rank(tracker, stage)) for stage in stages)
+    while turns and tracker.fleet.free:
+        stage, ranking = turns.popleft()
+        if (yield from _fill_a_slot(tracker, stage, ranking, now)):
+            changed[stage.job] = None
+            turns.append((stage, ranking))
+    for stage in stages:
+        for lane in list(stage.short_lanes.values()):
+            if not stage.record.ready:
+                break
+            if _may_send_ahead(lane, stages) and (yield from _lease(tracker, stage, lane.node, lane, now)):
+                changed[stage.job] = None
+    for job in changed:
+        yield from tasks.advance(tracker, job, now)
+    if tracker.fleet.free:
+        for stage in tracker.running:
+            yield from _take_back(tracker, stage)
+
+
+def _placeable(tracker: Tracker) -> list[LiveStage]:
+    """The waiting stages in their turn, having parked those that only a change in the fleet can help."""
+    for stage in list(tracker.waiting):
+        if not stage.record.ready:
+            del tracker.waiting[stage]
+        elif tracker.fleet.free and _is_stuck(tracker, stage):
+            del tracker.waiting[stage]
+            tracker.parked[stage] = None
+    return sorted(tracker.waiting, key=lambda stage: (len(stage.lanes), stage.last_lease))
+
+
+def _is_stuck(tracker: Tracker, stage: LiveStage) -> bool:
+    nodes = tracker.fleet.nodes.values()
+    return all(needs.refusal(stage, node) for node in nodes) or bool(needs.absent_holders(tracker, stage))
+
+
+def _accepts(stage: LiveStage, node: Node) -> bool:
+    return node.id not in stage.resting and needs.refusal(stage, node) is None
+
+
+def _free_nodes(tracker: Tracker, stage: LiveStage) -> list[Node]:
+    nodes = tracker.fleet.free.values()
+    return [node for node in nodes if _accepts(stage, node) and node.has_room(stage.spec.resources)]
+
+
+def _cost(tracker: Tracker, stage: LiveStage, node: Node) -> float:
+    uploads = needs.uploads_of(tracker, stage)
+    has_data = node.id in stage.pace_s or (uploads and all(node.id in each.holders for each in uploads))
+    return policies.total_cost(
+        pace_s=stage.pace_on(node),
+        fetch_bytes=0 if has_data else needs.input_bytes(stage),
+        rate=leasing.rate_on(tracker, stage, node),
+        load=max(node.load.cpu_percent / 100, len(node.lanes) / node.terms.slots),
+        strikes=node.strikes,
+    )
+
+
+def _rank(tracker: Tracker, stage: LiveStage) -> Ranking:
+    return sorted((_cost(tracker, stage, node), node.id) for node in _free_nodes(tracker, stage))
+
+
+def _fill_a_slot(
+    tracker: Tracker, stage: LiveStage, ranking: Ranking, now: Seconds
+) -> Generator[Effect, None, bool]:
+    """Whether the stage's job changed."""
+    while ranking and stage.record.ready:
+        node = tracker.fleet.nodes[heapq.heappop(ranking)[1]]
+        if not node.has_room(stage.spec.resources):
+            continue
+        if (yield from _lease(tracker, stage, node, None, now)):
+            heapq.heappush(ranking, (_cost(tracker, stage, node), node.id))
+            return True
+        if not _affords(tracker, stage, node) and not money.may_get_funds(tracker, stage.job):
+            yield from tasks.stop_for_money(tracker, stage.job, now)
+            return True
+    return False
+
+
+def _may_send_ahead(lane: Lane, waiting: list[LiveStage]) -> bool:
+    stage = lane.stage
+    rivals = (each for each in waiting if each.record.ready and len(each.lanes) < len(stage.lanes))
+    return (
+        _accepts(stage, lane.node)
+        and not lane.leases[0].starved
+        and not any(_accepts(rival, lane.node) for rival in rivals)
+    )
+
+
+def _affords(tracker: Tracker, stage: LiveStage, node: Node) -> bool:
+    return money.funds(tracker, stage.job) > 0 or not leasing.rate_on(tracker, stage, node)
+
+
+def _lease(
+    tracker: Tracker, stage: LiveStage, node: Node, behind: Lane | None, now: Seconds
+) -> Generator[Effect, None, bool]:
+    if not _affords(tracker, stage, node) or not (block := _cut_block(tracker, stage, node)):
+        return False
+    if behind and stage.record.losses.count(block.min()) >= tasks.LOSSES_TO_RUN_ALONE:
+        return False  # If it took the node down, the block before it would get the blame.
+    yield from leasing.open_lease(tracker, stage, node, block, behind, now)
+    return True
+
+
+def _better_elsewhere(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
+    """Tasks that failed on this node, and that some other node has yet to try."""
+    failed_on = stage.record.failed_on
+    if node.id not in failed_on:
+        return BitMap()
+    tried = [failed_on.get(other.id, BitMap()) for other in needs.fitting_nodes(tracker, stage)]
+    return failed_on[node.id] - BitMap.intersection(*tried)
+
+
+def _cut_block(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
+    record = stage.record
+    ready = record.ready - _better_elsewhere(tracker, stage, node)
+    pace_s, mean_pace_s = stage.pace_on(node), stage.mean_pace_s
+    alone = record.losses.at_least(tasks.LOSSES_TO_RUN_ALONE)
+    if not ready or pace_s is None or mean_pace_s is None or ready.min() in alone:
+        return ready[:1]
+    size = policies.block_size(
+        ready=len(record.ready),
+        slots=tracker.fleet.slots,
+        pace_s=pace_s,
+        mean_pace_s=mean_pace_s,
+        measured=record.measured_tasks,
+        own_bytes=needs.own_bytes(stage),
+    )
+    return (record.attempts.same_as(ready.min(), ready) - alone)[:size]  # A lease has one attempt number.
+
+
+def _spare_tasks(lease: LeaseRecord) -> int:
+    return len(lease.remaining) - (lease.active_at is not None)
+
+
+def _take_back(tracker: Tracker, stage: LiveStage) -> Iterator[Effect]:
+    if stage.record.ready or stage.job.record.state.ended:
+        return
+    stage.divisible = {name: lease for name, lease in stage.divisible.items() if _spare_tasks(lease) > 0}
+    if not stage.divisible:
+        return
+    idle = [node for node in _free_nodes(tracker, stage) if _affords(tracker, stage, node)]
+    for node in idle[len(stage.asked_back) :]:
+        unwanted = _better_elsewhere(tracker, stage, node)
+        leases = [
+            lease
+            for lease in stage.divisible.values()
+            if tracker.fleet.nodes[lease.node].online and not lease.remaining.intersect(unwanted)
+        ]
+        if leases:
+            yield from leasing.ask_back(stage, max(leases, key=_spare_tasks))

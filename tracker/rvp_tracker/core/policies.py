@@ -1,0 +1,49 @@
+"""The formulas of placement: how nodes rank, and how large a block is."""
+
+from math import ceil
+
+from rvp_protocol.effects import Seconds
+from rvp_protocol.job import Micros
+from rvp_protocol.leases import MAX_BLOCK_TASKS
+
+BLOCK_S = 1.0
+"""Long enough that signing, storing and billing a block cost nothing beside running it."""
+LEAST_BLOCK_S = 0.05
+"""Below this, the round trip for a block takes longer than the block."""
+GROWTH_PER_MEASURED_TASK = 128
+MAX_BLOCK_INPUT_BYTES = 256 << 20
+UNKNOWN_TASK_S = 10.0
+TRANSFER_BYTES_PER_S = 12e6
+WAITING_COSTS_PER_HOUR: Micros = 20_000
+"""What an hour's delay is taken to be worth, so that time counts where work is free or nearly so."""
+
+
+def total_cost(*, pace_s: Seconds | None, fetch_bytes: int, rate: Micros, load: float, strikes: int) -> float:
+    """Of one task on a node, in money and waiting. Lower is better. `load` runs from 0 to 1."""
+    run_s = (UNKNOWN_TASK_S if pace_s is None else pace_s) * (1 + load) * (1 + strikes)
+    return run_s * rate + (run_s + fetch_bytes / TRANSFER_BYTES_PER_S) * WAITING_COSTS_PER_HOUR
+
+
+def block_size(
+    *, ready: int, slots: int, pace_s: Seconds, mean_pace_s: Seconds, measured: int, own_bytes: int
+) -> int:
+    """About a second of this node's work. Near the stage's end, half of its share of what is left."""
+    share = ceil(ready / (2 * slots) * mean_pace_s / pace_s)
+    least = min(int(LEAST_BLOCK_S / pace_s), ceil(ready / slots))
+    size = min(
+        max(share, least),
+        int(BLOCK_S / pace_s),
+        GROWTH_PER_MEASURED_TASK * measured,
+        MAX_BLOCK_INPUT_BYTES // max(own_bytes, 1),
+        MAX_BLOCK_TASKS,
+    )
+    return max(size, 1)
+
+
+def smoothed_pace_s(old_s: Seconds | None, new_s: Seconds) -> Seconds:
+    return new_s if old_s is None else (old_s + new_s) / 2
+
+
+def rest_s(strikes: int) -> Seconds:
+    """How long a node gets none of a stage after a fault. It doubles until the node delivers a result."""
+    return min(0.5 * 2.0 ** min(strikes, 10), 300.0)

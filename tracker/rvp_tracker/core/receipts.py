@@ -1,0 +1,198 @@
+"""Settling receipts: the first valid result of each task is accepted and paid in the same transaction."""
+
+from collections.abc import Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
+from rvp_protocol.errors import Refused
+from rvp_protocol.holding import COPIES, Holding
+from rvp_protocol.ids import PeerId, short
+from rvp_protocol.leases import Ending, Receipt, Result, Settlement
+from rvp_protocol.link import Revoke, Settle
+from rvp_tracker.core import leasing, money, needs, policies, tasks
+from rvp_tracker.core.events import NodeRested, Recall, Recalled, ReceiptArrived, StaleReceipt
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import LeaseRecord, ReceiptRecord, Share
+from rvp_tracker.core.state import LiveStage, Tracker
+
+FAULTS_TO_GIVE_UP = 3
+"""When every fitting node has had this many with a stage, the fault is the stage's."""
+
+
+def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterator[Effect]:
+    receipt = event.receipt.verify(Receipt, event.node)
+    lease = tracker.leases.get(receipt.lease)
+    stale = StaleReceipt(event.node, receipt.lease, receipt.number, event.receipt.digest)
+    if lease and lease.node != event.node:
+        raise Refused(f"Lease {lease.id} is not node {short(event.node)}'s.")
+    if lease is None or receipt.number < lease.receipts:
+        yield Recall(stale)
+        return
+    stage, node = tracker.stage_of(lease), tracker.fleet.nodes[lease.node]
+    job = stage.job
+    try:
+        _check_tasks(receipt, lease)
+        holders = _holders(tracker, receipt, lease)
+    except Refused as error:
+        # The node signed this, so it is broken or lying. Waiting for a better receipt would hang the job.
+        yield from leasing.close_lease(tracker, lease, now, lost=False)
+        yield from _note_fault(tracker, stage, node, str(error))
+        yield from tasks.advance(tracker, job, now)
+        yield Send(node.id, Revoke(lease.id))
+        yield Recall(stale)
+        return
+
+    lease.receipts += 1
+    accepted, claimed_us = _accept(tracker, stage, lease, receipt.results)
+    _measure(stage, node, lease, receipt.results)
+    if receipt.manifest and accepted:
+        stage.record.holders.add(holders)
+        stage.record.result_bytes += receipt.manifest.size_bytes
+        job.record.one_copy |= len(holders) < COPIES
+    if receipt.returned is not None:
+        _take_returned(tracker, stage, lease, BitMap(receipt.returned))
+    if receipt.final and lease.starved and not receipt.fault and lease.remaining:
+        yield from tasks.stop_for_money(tracker, job, now)
+    if job.record.state.ended:
+        claimed_us += sum(result.run_us for result in receipt.results if result.ending is Ending.STOPPED)
+
+    run_us = money.billable_us(tracker, lease, claimed_us, now)
+    cost, earned, entry = yield from money.pay(tracker, lease, run_us, now)
+    if receipt.results:
+        share = job.shares.setdefault(node.id, Share(lease.job, node.id))
+        share.tasks += len(accepted)
+        share.run_us += run_us
+        share.cost += cost
+        yield Write(share)
+    settlement = tracker.region.identity.sign(
+        Settlement(lease.id, receipt.number, stale.digest, earned, entry)
+    )
+    yield Write(lease)
+    if receipt.final or not lease.remaining:
+        yield from leasing.close_lease(tracker, lease, now, lost=False)
+    if receipt.fault:
+        yield from _note_fault(tracker, stage, node, receipt.fault)
+    yield from tasks.advance(tracker, job, now)
+    yield Write(
+        ReceiptRecord(
+            job=lease.job,
+            revision=job.record.revision,
+            stage=lease.stage,
+            lease=lease.id,
+            number=receipt.number,
+            signed=event.receipt,
+            settlement=settlement,
+            accepted=accepted,
+            holders=holders,
+        )
+    )
+    yield Send(node.id, Settle(settlement))
+
+
+def _check_tasks(receipt: Receipt, lease: LeaseRecord) -> None:
+    if receipt.number > lease.receipts:
+        raise Refused(f"receipt {receipt.number} came before receipt {lease.receipts}")
+    named = [result.task for result in receipt.results] + list(receipt.returned or ())
+    distinct = BitMap(named)
+    if len(distinct) < len(named) or not distinct.issubset(lease.remaining):
+        raise Refused("its receipt names a task twice, or one that is not its to run")
+    if not receipt.manifest and any(result.digest for result in receipt.results):
+        raise Refused("its receipt has results but no manifest")
+
+
+def _holders(tracker: Tracker, receipt: Receipt, lease: LeaseRecord) -> tuple[PeerId, ...]:
+    if receipt.holding is None:
+        return (lease.node,)
+    holder = receipt.holding.signer
+    if holder == lease.node or holder not in tracker.fleet.nodes:
+        raise Refused("its receipt's second holder is not another node of this region")
+    if receipt.holding.verify(Holding, holder).manifest != receipt.manifest:
+        raise Refused("its receipt's second holder acknowledged other data")
+    return (lease.node, holder)
+
+
+def _accept(
+    tracker: Tracker, stage: LiveStage, lease: LeaseRecord, results: tuple[Result, ...]
+) -> tuple[BitMap, int]:
+    """The tasks that these results decide, and the run time that the tenant owes for them and for retries."""
+    record = stage.record
+    accepted, retried, cut_short = BitMap(), BitMap(), BitMap()
+    claimed_us = 0
+    for result in results:
+        task = result.task
+        if task in record.succeeded or task in record.failed:
+            lease.remaining.discard(task)
+        elif result.ending is Ending.STOPPED:
+            cut_short.add(task)
+        else:
+            claimed_us += result.run_us
+            if result.succeeded:
+                record.succeeded.add(task)
+                accepted.add(task)
+            elif record.failures.count(task) < stage.spec.retries:
+                retried.add(task)
+            else:
+                record.failed.add(task)
+                accepted.add(task)
+    lease.remaining -= accepted | retried
+    record.ready -= accepted
+    record.attempts.add(retried | cut_short)
+    if retried:
+        record.failures.add(retried)
+        record.failed_on.setdefault(lease.node, BitMap()).update(retried)
+        tasks.make_ready(tracker, stage, retried)
+    return accepted, claimed_us
+
+
+def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, results: tuple[Result, ...]) -> None:
+    finished = [result for result in results if result.ending is not Ending.STOPPED]
+    if not finished:
+        return
+    end_us = finished[-1].start_us + finished[-1].run_us
+    span_s = max(end_us - finished[0].start_us, 1) / 1e6
+    lease.active_at = lease.issued_at + end_us / 1e6
+    stage.pace_s[node.id] = policies.smoothed_pace_s(stage.pace_s.get(node.id), span_s / len(finished))
+    stage.record.measured_tasks += len(finished)
+    stage.record.measured_s += span_s
+    stage.faults.pop(node.id, None)
+    node.strikes = 0
+
+
+def _take_returned(tracker: Tracker, stage: LiveStage, lease: LeaseRecord, returned: BitMap) -> None:
+    stage.asked_back.discard(lease.id)
+    if returned:
+        lease.remaining -= returned
+        stage.divisible[lease.id] = lease
+        tasks.make_ready(tracker, stage, returned)
+
+
+def _note_fault(tracker: Tracker, stage: LiveStage, node: Node, fault: str) -> Iterator[Effect]:
+    if node.id in stage.resting:
+        return  # Its other blocks are failing for the same reason.
+    node.strikes += 1
+    stage.faults[node.id] = stage.faults.get(node.id, 0) + 1
+    stage.last_fault = f"node {short(node.id)}: {fault}"
+    stage.resting.add(node.id)
+    yield Timer(NodeRested(node.id, stage.job.record.id, stage.index), policies.rest_s(node.strikes))
+    fitting = needs.fitting_nodes(tracker, stage)
+    if fitting and all(stage.faults.get(each.id, 0) >= FAULTS_TO_GIVE_UP for each in fitting):
+        tasks.give_up(stage, stage.record.ready.copy(), f"no node could run it; {stage.last_fault}")
+
+
+def on_node_rested(tracker: Tracker, event: NodeRested, now: Seconds) -> Iterator[Effect]:
+    if job := tracker.jobs.get(event.job):
+        job.stages[event.stage].resting.discard(event.node)
+    yield from ()
+
+
+def on_recalled(tracker: Tracker, event: Recalled, now: Seconds) -> Iterator[Effect]:
+    """A receipt that came before gets the same settlement again. Any other stale one earns nothing."""
+    stale, stored = event.receipt, event.stored
+    if stored and (stored.signed.signer, stored.signed.digest) == (stale.node, stale.digest):
+        settlement = stored.settlement
+    else:
+        settlement = tracker.region.identity.sign(
+            Settlement(stale.lease, stale.number, stale.digest, 0, None)
+        )
+    yield Send(stale.node, Settle(settlement))

@@ -1,0 +1,124 @@
+"""The tracker's live state: the stored records of all that is unfinished, and indexes over them."""
+
+from dataclasses import dataclass, field
+
+from rvp_protocol.effects import Seconds
+from rvp_protocol.ids import Hash, Id, Origin, PeerId
+from rvp_protocol.job import Job, Stage
+from rvp_protocol.signing import Identity, Signed
+from rvp_tracker.core.fleet import Fleet, Node
+from rvp_tracker.core.records import (
+    Account,
+    Counters,
+    InviteRecord,
+    JobRecord,
+    LeaseRecord,
+    Project,
+    Share,
+    StageRecord,
+    Token,
+    UploadRecord,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    identity: Identity
+    origin: Origin
+    currency: str
+    free: bool
+    """Meters use and charges nothing."""
+    fee_per_10k: int
+
+
+@dataclass(slots=True, eq=False)
+class LiveJob:
+    record: JobRecord
+    spec: Job
+    signed: Signed[Job]
+    stages: list["LiveStage"] = field(default_factory=list)
+    shares: dict[PeerId, Share] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        pairs = zip(self.spec.stages, self.record.stages, strict=True)
+        self.stages = [LiveStage(self, index, spec, record) for index, (spec, record) in enumerate(pairs)]
+
+    @property
+    def leases(self) -> list[LeaseRecord]:
+        return [lease for stage in self.stages for lane in stage.lanes.values() for lease in lane.leases]
+
+
+@dataclass(slots=True, eq=False)
+class LiveStage:
+    job: LiveJob
+    index: int
+    spec: Stage
+    record: StageRecord
+    lanes: dict[Id, "Lane"] = field(default_factory=dict)
+    short_lanes: dict[Id, "Lane"] = field(default_factory=dict)
+    """Those with no block sent ahead."""
+    divisible: dict[Id, LeaseRecord] = field(default_factory=dict)
+    """Leases that may have unstarted tasks to take back."""
+    asked_back: set[Id] = field(default_factory=set)
+    pace_s: dict[PeerId, Seconds] = field(default_factory=dict)
+    """What one task takes on each node, overheads included."""
+    faults: dict[PeerId, int] = field(default_factory=dict)
+    last_fault: str | None = None
+    resting: set[PeerId] = field(default_factory=set)
+    """Nodes that get none of this stage for a while, after a fault."""
+    last_lease: int = 0
+
+    @property
+    def upstream(self) -> list["LiveStage"]:
+        return [stage for stage in self.job.stages if stage.spec.name in self.spec.needs]
+
+    @property
+    def mean_pace_s(self) -> Seconds | None:
+        return self.record.measured_s / self.record.measured_tasks if self.record.measured_tasks else None
+
+    def pace_on(self, node: Node) -> Seconds | None:
+        return self.pace_s.get(node.id, self.mean_pace_s)
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """One slot of a node, given to one stage: the lease that runs in it, and the one sent ahead."""
+
+    id: Id
+    node: Node
+    stage: LiveStage
+    opened_at: Seconds
+    billed_us: int = 0
+    leases: list[LeaseRecord] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Tracker:
+    region: Region
+    counters: Counters = field(default_factory=lambda: Counters("counters"))
+    projects: dict[Id, Project] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
+    invites: dict[str, InviteRecord] = field(default_factory=dict)
+    accounts: dict[str, Account] = field(default_factory=dict)
+    uploads: dict[str, UploadRecord] = field(default_factory=dict)
+    fleet: Fleet = field(default_factory=Fleet)
+    jobs: dict[Id, LiveJob] = field(default_factory=dict)
+    job_digests: dict[Id, Hash] = field(default_factory=dict)
+    """Of every job ever accepted, so none runs twice."""
+    leases: dict[Id, LeaseRecord] = field(default_factory=dict)
+    # Ordered sets of stages. A set proper would make the order of placement depend on memory addresses.
+    waiting: dict[LiveStage, None] = field(default_factory=dict)
+    """Stages with ready tasks."""
+    parked: dict[LiveStage, None] = field(default_factory=dict)
+    """Stages with ready tasks that no node can take. They cost nothing until the fleet changes."""
+    running: dict[LiveStage, None] = field(default_factory=dict)
+
+    def stage_of(self, lease: LeaseRecord) -> LiveStage:
+        return self.jobs[lease.job].stages[lease.stage]
+
+    def lane_of(self, lease: LeaseRecord) -> Lane:
+        return self.stage_of(lease).lanes[lease.lane]
+
+    def unpark(self) -> None:
+        self.waiting.update(self.parked)
+        self.parked.clear()

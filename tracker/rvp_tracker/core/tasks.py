@@ -1,0 +1,125 @@
+"""The life of tasks, and through them of jobs.
+
+    unopened → ready ⇄ leased → succeeded | failed
+        ↓
+     skipped
+
+A leased task is one in the `remaining` of an open lease; it may be in several. The first valid result
+decides it. Tasks that are undecided when their job is cancelled or stopped take the job's state.
+"""
+
+from collections.abc import Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.api import State
+from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
+from rvp_protocol.link import Revoke
+from rvp_protocol.units import format_money
+from rvp_tracker.core import money
+from rvp_tracker.core.events import RevocationsOverdue
+from rvp_tracker.core.state import LiveJob, LiveStage, Tracker
+
+MAX_LOSSES = 5
+LOSSES_TO_RUN_ALONE = 2
+"""From here on a task gets a block to itself, so that the next loss is blamed on the right task."""
+REVOCATION_GRACE_S = 30.0
+
+
+def make_ready(tracker: Tracker, stage: LiveStage, tasks: BitMap) -> None:
+    """Queue those of the tasks that are undecided and have no other live attempt."""
+    record = stage.record
+    tasks = tasks - record.succeeded - record.failed
+    if not tasks or stage.job.record.state.ended:
+        return
+    for lane in stage.lanes.values():
+        for lease in lane.leases:
+            tasks -= lease.remaining
+    record.ready |= tasks
+    if record.ready and stage not in tracker.parked:
+        tracker.waiting[stage] = None
+
+
+def give_up(stage: LiveStage, tasks: BitMap, reason: str) -> None:
+    if tasks:
+        stage.record.given_up.setdefault(reason, BitMap()).update(tasks)
+        stage.record.failed |= tasks
+        stage.record.ready.difference_update(tasks)
+
+
+def count_loss(stage: LiveStage, tasks: BitMap) -> None:
+    record = stage.record
+    record.attempts.add(tasks)
+    record.losses.add(tasks)
+    reason = f"its node was lost {MAX_LOSSES} times; the task may be what takes them down"
+    give_up(stage, (tasks & record.losses.at_least(MAX_LOSSES)) - record.succeeded, reason)
+
+
+def _open_stages(tracker: Tracker, job: LiveJob) -> None:
+    changed = True
+    while changed:  # A skipped stage skips those that need it, in whatever order they are listed.
+        changed = False
+        for stage in job.stages:
+            record = stage.record
+            if not record.unopened:
+                continue
+            upstream = [each.record for each in stage.upstream]
+            if any(each.failed or each.skipped for each in upstream):
+                record.skipped |= record.unopened
+            elif not any(each.undecided for each in upstream):
+                make_ready(tracker, stage, record.unopened)
+            else:
+                continue
+            record.unopened, changed = BitMap(), True
+
+
+def _end(tracker: Tracker, job: LiveJob, state: State, reason: str | None, now: Seconds) -> Iterator[Effect]:
+    job.record.state, job.record.reason, job.record.ended_at = state, reason, now
+    for stage in job.stages:
+        stage.record.ready.clear()
+        tracker.waiting.pop(stage, None)
+        tracker.parked.pop(stage, None)
+    yield from revoke_leases(job)
+
+
+def revoke_leases(job: LiveJob) -> Iterator[Effect]:
+    """They stay open for their last receipts, which bring the logs and say how long the tasks ran."""
+    if leases := job.leases:
+        yield Timer(RevocationsOverdue(job.record.id), REVOCATION_GRACE_S)
+        for lease in reversed(leases):  # Those sent ahead first, or they would start.
+            yield Send(lease.node, Revoke(lease.id))
+
+
+def cancel(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
+    if not job.record.state.ended:
+        yield from _end(tracker, job, State.CANCELLED, "cancelled by its tenant", now)
+
+
+def stop_for_money(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
+    if job.record.state.ended:
+        return
+    if job.record.budget is not None and money.budget_left(job) == 0:
+        reason = f"its budget of {format_money(job.record.budget)} {tracker.region.currency} ran out"
+    else:
+        reason = "the project's balance ran out"
+    yield from _end(tracker, job, State.STOPPED, reason, now)
+
+
+def advance(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
+    """Draw the consequences of a change to the job, and store it."""
+    record = job.record
+    if not record.state.ended:
+        _open_stages(tracker, job)
+        if not any(stage.undecided for stage in record.stages):
+            failed = sum(len(stage.failed) for stage in record.stages)
+            total = sum(stage.total for stage in record.stages)
+            reason = f"{failed:,} of {total:,} task{'s' * (total > 1)} failed" if failed else None
+            yield from _end(tracker, job, State.FAILED if failed else State.SUCCEEDED, reason, now)
+    for stage in job.stages:
+        stage.record.running = 0 if record.state.ended else min(len(stage.lanes), stage.record.undecided)
+    if record.state.ended and not any(stage.lanes for stage in job.stages):
+        record.settled = True
+        del tracker.jobs[record.id]
+        yield Timer(RevocationsOverdue(record.id), None)
+    record.revision += 1
+    yield Write(record)
