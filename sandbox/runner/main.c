@@ -1,0 +1,23 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runner.h"
+
+long must(long result, const char *action) {
+    if (result < 0) {
+        dprintf(STDERR_FILENO, "rvp-runner: can't %s: %s\n", action, strerror(errno));
+        _exit(1);
+    }
+    return result;
+}
+
+int main(int count, char **arguments) {
+    if (count > 5 && strcmp(arguments[1], "launch") == 0)
+        return launch(arguments + 2);
+    if (count == 3 && strcmp(arguments[1], "serve") == 0)
+        return serve(arguments + 2);
+    dprintf(STDERR_FILENO, "rvp-runner is a part of rvp-node, and is not run by hand.\n");
+    return 2;
+}

@@ -1,0 +1,213 @@
+/* serve FILE_LIMIT_BYTES
+ *
+ * A request is a `struct request`, then the arguments and the variables, each ended by a NUL, in as many packets
+ * as it takes. Each packet in reply starts with its kind.
+ *
+ * Tasks have this process's uid. They can't signal it, because it is PID 1; nor read or trace it, because it is not
+ * dumpable; nor change what it hands down, because seccomp.py refuses that.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runner.h"
+
+#define PACKET_BYTES 65536
+
+enum kind { READY, STDOUT, STDERR, ENDED };
+enum { CANNOT_RUN = 126, NOT_FOUND = 127, SIGNALLED = 128, RUNNING = -1 };
+
+struct request {
+    uint32_t arguments, variables, text_bytes;
+};
+
+static char packet[PACKET_BYTES];
+static int child_signals;
+
+static void reply(enum kind kind, size_t length) {
+    packet[0] = kind;
+    must(send(NODE, packet, 1 + length, MSG_NOSIGNAL), "answer the node");
+}
+
+static size_t receive(char *into, size_t room) {
+    size_t length = must(recv(NODE, into, room, 0), "hear the node");
+    if (length == 0)
+        _exit(0);
+    return length;
+}
+
+/* One block to free: the arguments, NULL, the variables, NULL, and the text that they point into. */
+static char **receive_task(char ***variables) {
+    struct request request;
+    size_t have = receive(packet, sizeof packet) - sizeof request;
+    memcpy(&request, packet, sizeof request);
+    size_t pointers = (size_t)request.arguments + request.variables + 2;
+    char **strings = malloc(pointers * sizeof *strings + request.text_bytes);
+    must(strings ? 0 : -1, "hold the command");
+    char *text = (char *)(strings + pointers);
+    memcpy(text, packet + sizeof request, have);
+    while (have < request.text_bytes)
+        have += receive(text + have, request.text_bytes - have);
+    for (size_t index = 0; index < pointers; index++) {
+        bool ends_list = index == request.arguments || index == pointers - 1;
+        strings[index] = ends_list ? NULL : text;
+        if (!ends_list)
+            text += strlen(text) + 1;
+    }
+    *variables = strings + request.arguments + 1;
+    return strings;
+}
+
+/* Returns the task's pid, or -1 with errno set. */
+static pid_t spawn(char **arguments, char **variables, int stdout_pipe, int stderr_pipe) {
+    static volatile int failure;
+    failure = 0;
+    environ = variables; /* execvp takes PATH from here. */
+    pid_t task = vfork();
+    if (task == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        close(NODE);
+        if (open("/dev/null", O_RDONLY) == STDIN_FILENO && dup2(stdout_pipe, STDOUT_FILENO) >= 0 &&
+            dup2(stderr_pipe, STDERR_FILENO) >= 0 && setsid() >= 0)
+            execvp(arguments[0], arguments);
+        failure = errno;
+        _exit(CANNOT_RUN);
+    }
+    environ = NULL;
+    if (!failure)
+        return task;
+    waitpid(task, NULL, 0);
+    errno = failure;
+    return -1;
+}
+
+static int report_not_started(const char *command, int error) {
+    const char *why = strerror(error);
+    if (error == ENOENT)
+        why = strchr(command, '/') ? "no such file, or no such interpreter as it names" : "command not found";
+    else if (error == E2BIG)
+        why = "its arguments and variables are too long. Pass long text in a file";
+    reply(STDERR, snprintf(packet + 1, sizeof packet - 1, "rvp: can't run '%.200s': %s.\n", command, why));
+    return error == ENOENT ? NOT_FOUND : CANNOT_RUN;
+}
+
+/* Passes on one packet from a pipe that has data or no writer. False at its end. */
+static bool relay(int pipe, enum kind kind) {
+    ssize_t length = read(pipe, packet + 1, sizeof packet - 1);
+    if (length > 0)
+        reply(kind, length);
+    return length > 0;
+}
+
+/* Reaps whatever has ended. Returns the task's exit code if it was among them. */
+static int reap(pid_t task) {
+    struct signalfd_siginfo signal;
+    must(read(child_signals, &signal, sizeof signal), "read a signal");
+    int status;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+        if (child == task)
+            return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
+    return RUNNING;
+}
+
+static void kill_leftovers(void) {
+    /* Every other process here descends from this one. Ask first, since kill(-1) visits all of the host's. */
+    if (waitpid(-1, NULL, WNOHANG | __WALL) < 0)
+        return;
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0) {
+    }
+}
+
+static int follow(pid_t task, int stdout_pipe, int stderr_pipe) {
+    struct pollfd sources[] = {
+        {.fd = child_signals, .events = POLLIN},
+        [STDOUT] = {.fd = stdout_pipe, .events = POLLIN},
+        [STDERR] = {.fd = stderr_pipe, .events = POLLIN},
+        {.fd = NODE, .events = POLLRDHUP},
+    };
+    int exit_code = RUNNING;
+    while (exit_code == RUNNING) {
+        must(poll(sources, 4, -1), "wait for the task");
+        if (sources[3].revents)
+            _exit(0);
+        for (enum kind kind = STDOUT; kind <= STDERR; kind++)
+            if (sources[kind].revents)
+                relay(sources[kind].fd, kind);
+        if (sources[0].revents)
+            exit_code = reap(task);
+    }
+    kill_leftovers();
+    while (relay(stdout_pipe, STDOUT) | relay(stderr_pipe, STDERR)) {
+    }
+    return exit_code;
+}
+
+/* Pipes are new for each task, so that their flags, size and mode are too. They belong to the task's uid, which lets
+ * it open /dev/stdout. Reading never blocks, since a task can open the reading end as well and take the data first. */
+static void open_pipe(int ends[2]) {
+    must(pipe2(ends, O_CLOEXEC), "make a pipe");
+    must(fcntl(ends[0], F_SETFL, O_NONBLOCK), "make a pipe");
+}
+
+static void serve_one(void) {
+    int out[2], err[2];
+    open_pipe(out);
+    open_pipe(err);
+    char **variables, **arguments = receive_task(&variables);
+    pid_t task = spawn(arguments, variables, out[1], err[1]);
+    int exit_code = task < 0 ? report_not_started(arguments[0], errno) : follow(task, out[0], err[0]);
+    packet[1] = exit_code;
+    packet[2] = kernel_state_changed();
+    reply(ENDED, 2);
+    free(arguments);
+    for (int end = 0; end < 2; end++) {
+        close(out[end]);
+        close(err[end]);
+    }
+}
+
+static void lower_limit(int resource, rlim_t value) {
+    struct rlimit limit;
+    must(getrlimit(resource, &limit), "read a limit");
+    limit.rlim_cur = limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
+    must(setrlimit(resource, &limit), "set a limit");
+}
+
+int serve(char **arguments) {
+    if (getpid() != 1) /* Anywhere else, kill(-1) would end all that the user runs. */
+        return 2;
+    must(prctl(PR_SET_DUMPABLE, 0), "hide from tasks");
+    umask(022);
+    lower_limit(RLIMIT_FSIZE, strtoull(arguments[0], NULL, 10));
+    lower_limit(RLIMIT_CORE, 1); /* Unlike 0, this also keeps dumps from the host's crash reporter. */
+    lower_limit(RLIMIT_NICE, 0);
+    lower_limit(RLIMIT_RTPRIO, 0);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL); /* The node may have been started with some ignored, as under nohup. */
+
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &children, NULL);
+    child_signals = must(signalfd(-1, &children, SFD_CLOEXEC), "watch for signals");
+
+    note_kernel_state();
+    reply(READY, 0);
+    for (;;)
+        serve_one();
+}

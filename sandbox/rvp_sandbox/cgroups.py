@@ -1,0 +1,204 @@
+"""One sandbox's cgroup: its limits, its meters, and killing all that is in it."""
+
+import errno
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from rvp_sandbox.contract import Limits
+
+CPU_PERIOD_US = 100_000
+_MIN_QUOTA_US = 1_000
+_OWN_PROCESSES = 2  # bubblewrap and the runner
+_MAX_PROCESSES = 1 << 22
+_REMOVE_TIMEOUT_S = 10
+
+
+def _write(path: Path, value: int | str) -> None:
+    with open(os.open(path, os.O_WRONLY), "wb", buffering=0) as file:
+        file.write(str(value).encode())
+
+
+def _number(file: int, key: bytes | None = None) -> int:
+    words = os.pread(file, 1024, 0).split()
+    return int(words[0 if key is None else words.index(key) + 1])
+
+
+def members(folder: Path) -> list[int]:
+    return [int(pid) for pid in (folder / "cgroup.procs").read_bytes().split()]
+
+
+def kill_members(folder: Path) -> None:
+    for pid in members(folder):
+        with suppress(ProcessLookupError, FileNotFoundError):
+            # The pid may have gone to another process since it was listed. The handle can't.
+            process = os.pidfd_open(pid)
+            try:
+                if f"/{folder.parent.name}/{folder.name}\n" in Path(f"/proc/{pid}/cgroup").read_text():
+                    signal.pidfd_send_signal(process, signal.SIGKILL)
+            finally:
+                os.close(process)
+
+
+def remove_cgroup(folder: Path) -> None:
+    """Remove a sandbox's cgroup, killing whatever is in it. Missing is fine."""
+    deadline = time.monotonic() + _REMOVE_TIMEOUT_S
+    while True:
+        try:
+            return folder.rmdir()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                raise
+        kill_members(folder)
+        time.sleep(0.001)
+
+
+class Cgroup(ABC):
+    """Meters stay open, because they are read after every task."""
+
+    has_peak = True
+    _memory_now: int
+    _memory_peak: int
+    _memory_events: int
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._folders = list(dict.fromkeys(folders))
+        self._files: list[int] = []
+        self._own_memory_bytes = 0
+        try:
+            for folder in self._folders:
+                folder.mkdir()
+            self._open_meters()
+        except OSError:
+            self.remove()
+            raise
+
+    def _open(self, path: Path, flags: int = os.O_RDONLY) -> int:
+        self._files.append(os.open(path, flags))
+        return self._files[-1]
+
+    def limit(self, limits: Limits) -> None:
+        """Call it once the runner is ready: what the sandbox itself takes is not the task's to pay for."""
+        self._own_memory_bytes = _number(self._memory_now)
+        self._limit_memory(limits.memory_bytes + self._own_memory_bytes)
+        self.limit_cpu(max(limits.millicpus * CPU_PERIOD_US // 1000, _MIN_QUOTA_US))
+        _write(self._folders[0] / "pids.max", min(limits.processes + _OWN_PROCESSES, _MAX_PROCESSES))
+
+    def oom_kills(self) -> int:
+        return _number(self._memory_events, b"oom_kill")
+
+    def peak_memory_bytes(self) -> int:
+        return max(_number(self._memory_peak) - self._own_memory_bytes, 0)
+
+    def pids(self) -> list[int]:
+        return members(self._folders[0])
+
+    def kill(self) -> None:
+        kill_members(self._folders[0])
+        self.limit_cpu(None)  # Dying takes CPU time too.
+
+    def remove(self) -> None:
+        while self._files:
+            os.close(self._files.pop())
+        for folder in self._folders:
+            remove_cgroup(folder)
+
+    @abstractmethod
+    def _open_meters(self) -> None: ...
+
+    @abstractmethod
+    def _limit_memory(self, limit_bytes: int) -> None: ...
+
+    @abstractmethod
+    def limit_cpu(self, quota_us: int | None) -> None: ...
+
+    @abstractmethod
+    def cpu_s(self) -> float: ...
+
+    @abstractmethod
+    def reset_peak(self) -> None: ...
+
+    @abstractmethod
+    def launch_arguments(self) -> list[str]:
+        """How runner/launch.c joins it."""
+
+
+class CgroupV1(Cgroup):
+    CONTROLLERS = ("pids", "memory", "cpu", "cpuacct")
+
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        self._of = folders
+        super().__init__(folders[controller] for controller in self.CONTROLLERS)
+
+    def _open_meters(self) -> None:
+        self._cpu = self._open(self._of["cpuacct"] / "cpuacct.usage")
+        self._memory_now = self._open(self._of["memory"] / "memory.usage_in_bytes")
+        self._memory_peak = self._open(self._of["memory"] / "memory.max_usage_in_bytes", os.O_RDWR)
+        self._memory_events = self._open(self._of["memory"] / "memory.oom_control")
+
+    def _limit_memory(self, limit_bytes: int) -> None:
+        _write(self._of["memory"] / "memory.limit_in_bytes", limit_bytes)
+        _write(self._of["memory"] / "memory.swappiness", 0)
+        with suppress(FileNotFoundError):  # The kernel keeps no account of swap.
+            _write(self._of["memory"] / "memory.memsw.limit_in_bytes", limit_bytes)
+
+    def limit_cpu(self, quota_us: int | None) -> None:
+        try:
+            _write(self._of["cpu"] / "cpu.cfs_quota_us", quota_us or -1)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # A cgroup above has a lower quota, which then holds.
+                raise
+
+    def cpu_s(self) -> float:
+        return _number(self._cpu) / 1e9
+
+    def reset_peak(self) -> None:
+        os.pwrite(self._memory_peak, b"0", 0)
+
+    def launch_arguments(self) -> list[str]:
+        return ["", *(str(folder / "tasks") for folder in self._folders)]
+
+
+class CgroupV2(Cgroup):
+    CONTROLLERS = ("pids", "memory", "cpu")
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        super().__init__([folder])
+
+    def _open_meters(self) -> None:
+        self._cpu = self._open(self._folder / "cpu.stat")
+        self._memory_now = self._open(self._folder / "memory.current")
+        self._memory_events = self._open(self._folder / "memory.events")
+        # Linux has had the peak since 5.19, and has let it be reset since 6.12.
+        peak = self._folder / "memory.peak"
+        self.has_peak = peak.exists()
+        self._can_reset_peak = self.has_peak and bool(peak.stat().st_mode & 0o200)
+        if self.has_peak:
+            self._memory_peak = self._open(peak, os.O_RDWR if self._can_reset_peak else os.O_RDONLY)
+        else:
+            self._memory_peak = self._memory_now
+
+    def _limit_memory(self, limit_bytes: int) -> None:
+        _write(self._folder / "memory.max", limit_bytes)
+        with suppress(FileNotFoundError):  # The kernel keeps no account of swap.
+            _write(self._folder / "memory.swap.max", 0)
+
+    def limit_cpu(self, quota_us: int | None) -> None:
+        _write(self._folder / "cpu.max", f"{quota_us or 'max'} {CPU_PERIOD_US}")
+
+    def cpu_s(self) -> float:
+        return _number(self._cpu, b"usage_usec") / 1e6
+
+    def reset_peak(self) -> None:
+        if self._can_reset_peak:
+            os.pwrite(self._memory_peak, b"0", 0)
+
+    def launch_arguments(self) -> list[str]:
+        return [str(self._folder)]

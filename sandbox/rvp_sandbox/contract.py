@@ -1,0 +1,47 @@
+"""What a task is allowed, and how it ended."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rvp_protocol.errors import RvpError
+
+
+@dataclass(frozen=True)
+class Limits:
+    millicpus: int
+    memory_bytes: int
+    disk_bytes: int
+    processes: int = 1024
+    log_bytes: int = 1 << 30  # stdout and stderr together, per task
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    MEMORY = "memory"
+    DISK = "disk"
+    LOG = "log"
+    TIMEOUT = "timeout"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    ending: Ending
+    exit_code: int  # 128 + the signal, if one killed it
+    run_s: float
+    cpu_s: float
+    peak_memory_bytes: int
+
+
+class SandboxError(RvpError):
+    """The machine's fault, never the task's."""
+
+
+@contextmanager
+def machine_faults(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SandboxError(f"Can't {action}: {error}.") from error

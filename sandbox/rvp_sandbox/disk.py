@@ -1,0 +1,87 @@
+"""The disk limit. Linux has no quota for an ordinary user's folder, so what a task wrote is counted."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+
+from rvp_sandbox.scratch import Scratch, disk_cost_bytes
+from rvp_sandbox.trees import walk
+
+_SLICE_S = 0.005
+
+
+def _deleted_files(pids: Iterable[int], device: int) -> Iterator[os.stat_result]:
+    """Files that have no name any more, and take up space for as long as they are open."""
+    seen = set()
+    for pid in pids:
+        with suppress(OSError):  # The process has ended.
+            for number in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    status = os.stat(f"/proc/{pid}/fd/{number}")
+                    if status.st_nlink == 0 and status.st_dev == device and status.st_ino not in seen:
+                        seen.add(status.st_ino)
+                        yield status
+
+
+def _running_totals(scratch: Scratch, pids: Iterable[int]) -> Generator[int, None, None]:
+    """Bytes beyond the pristine copy of the workdir, entry by entry."""
+    areas = list(scratch.touched)
+    total_bytes = -sum(area.pristine_bytes for area in areas)
+    for area in areas:
+        with suppress(PermissionError):  # The task locked the folder again just as we opened it.
+            for _, _, status in walk(area.path, stat.S_IRUSR | stat.S_IXUSR):
+                total_bytes += disk_cost_bytes(status)
+                yield total_bytes
+    if pids:
+        for status in _deleted_files(pids, scratch.job.path.stat().st_dev):
+            total_bytes += disk_cost_bytes(status)
+            yield total_bytes
+
+
+def ended_over_limit(scratch: Scratch, limit_bytes: int) -> bool:
+    return bool(scratch.notice_changes()) and any(
+        total > limit_bytes for total in _running_totals(scratch, ())
+    )
+
+
+class DiskWatchdog:
+    """Counts while one task runs, in short slices, so that a large tree delays no stop and no output."""
+
+    def __init__(self, scratch: Scratch, limit_bytes: int, pids: Callable[[], list[int]]) -> None:
+        self._scratch = scratch
+        self._limit_bytes = limit_bytes
+        self._pids = pids
+        self._totals: Generator[int, None, None] | None = None
+        self._used_bytes = 0
+        self._free_before_bytes = self._alarm_free_bytes = self._free_bytes() - limit_bytes
+
+    def _free_bytes(self) -> int:
+        status = os.statvfs(self._scratch.job.path)
+        return status.f_bfree * status.f_frsize
+
+    def over_limit(self) -> bool:
+        """Count for one slice."""
+        if self._totals is None:
+            if not self._scratch.notice_changes():
+                return False
+            self._totals = _running_totals(self._scratch, self._pids())
+            self._free_before_bytes = self._free_bytes()
+        until = time.monotonic() + _SLICE_S
+        for self._used_bytes in self._totals:
+            if self._used_bytes > self._limit_bytes:
+                return True
+            if time.monotonic() > until:
+                return False
+        self._totals = None
+        self._alarm_free_bytes = self._free_before_bytes - (self._limit_bytes - self._used_bytes)
+        return False
+
+    def is_urgent(self) -> bool:
+        """Whether the disk has lost enough space since the last full count for this task to be over its limit."""
+        return self._totals is not None and self._free_bytes() < self._alarm_free_bytes
+
+    def close(self) -> None:
+        if self._totals is not None:
+            self._totals.close()
