@@ -12,15 +12,14 @@ Tree = TypeVar("Tree")
 _libc = ctypes.CDLL(None)
 _EVENT = struct.Struct("iIII")
 _IN_ACCESS = 0x1
-_IN_CHANGES = (
-    0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
-)  # modify, attrib, close-write, moves, create, delete
+# Modify, attrib, close after writing, move out, move in, create, delete.
+_IN_CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _IN_OVERFLOW = 0x4000
 _IN_IGNORED = 0x8000
 
 
 class Changes(Generic[Tree]):
-    """It may report a tree that is unchanged, never the reverse. One that can't be watched is always reported."""
+    """It may report an unchanged tree, never the reverse. One that can't be watched is always reported."""
 
     def __init__(self) -> None:
         self._inotify: int = _libc.inotify_init1(os.O_CLOEXEC)

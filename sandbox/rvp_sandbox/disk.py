@@ -69,8 +69,9 @@ class DiskWatchdog:
             self._totals = _running_totals(self._scratch, self._pids())
             self._free_before_bytes = self._free_bytes()
         until = time.monotonic() + _SLICE_S
-        for self._used_bytes in self._totals:
-            if self._used_bytes > self._limit_bytes:
+        for used_bytes in self._totals:
+            self._used_bytes = used_bytes
+            if used_bytes > self._limit_bytes:
                 return True
             if time.monotonic() > until:
                 return False
@@ -79,7 +80,7 @@ class DiskWatchdog:
         return False
 
     def is_urgent(self) -> bool:
-        """Whether the disk has lost enough space since the last full count for this task to be over its limit."""
+        """Whether the disk has lost enough space since the last count for the task to be over its limit."""
         return self._totals is not None and self._free_bytes() < self._alarm_free_bytes
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A node's sandboxes: their folder, their cgroups and their host uids, from the first proof to the last sweep."""
+"""A node's sandboxes: their folder, cgroups and host uids, from the first proof to the last sweep."""
 
 import fcntl
 import hashlib
@@ -28,15 +28,13 @@ _PROOF_LINES = (b"PPid:\t1\n", b"CapPrm:\t0000000000000000\n", b"NoNewPrivs:\t1\
 
 
 def _is_mapped(uid: int) -> bool:
-    ranges = [
-        [int(word) for word in line.split()] for line in Path("/proc/self/uid_map").read_text().splitlines()
-    ]
+    ranges = [map(int, line.split()) for line in Path("/proc/self/uid_map").read_text().splitlines()]
     return any(first <= uid < first + count for first, _, count in ranges)
 
 
 class Isolation:
     def __init__(self, directory: Path) -> None:
-        """Sweep up after an earlier process with this directory, then prove that tasks can be isolated here."""
+        """Sweep up after an earlier process with this directory, then prove that tasks can be isolated."""
         self._directory = directory.resolve()
         if self._directory.is_relative_to("/usr"):
             raise SandboxError(f"Tasks can read all of /usr, and so {directory}. Choose a folder outside it.")
@@ -63,7 +61,7 @@ class Isolation:
             self._undo = undo.pop_all()
 
     def open(self, limits: Limits, workdir: Path | None) -> Sandbox:
-        """Each task finds a fresh copy of `workdir` at /job. It must stay as it is while the sandbox is open."""
+        """Each task finds a fresh copy of `workdir` at /job. It must not change until the sandbox closes."""
         number = next(self._numbers)
         folder = self._directory / f"sandbox-{number}"
 
@@ -110,7 +108,7 @@ class Isolation:
         except BlockingIOError:
             os.close(claim)
             raise SandboxError(
-                f"Another running node keeps its sandboxes in {self._directory}. Stop it, or choose another --dir."
+                f"Another running node uses {self._directory}. Stop it, or choose another --dir."
             ) from None
         return claim
 
@@ -124,7 +122,7 @@ class Isolation:
         self._cgroup_list.unlink(missing_ok=True)
 
     def _host_uid(self, number: int) -> int | None:
-        """Under root each sandbox has a uid of its own, since the kernel rations pipes, signals and more by uid."""
+        """Under root each sandbox has its own uid, since the kernel rations pipes and signals by uid."""
         if os.geteuid() != 0:
             return None
         for uid in (self._first_uid + number % _UIDS_PER_BLOCK, _CONTAINER_UID):
@@ -150,6 +148,6 @@ class Isolation:
         else:
             return
         raise SandboxError(
-            f"A trial task failed ({fault}).\nCheck that /usr holds this system's programs, and that `bwrap` is "
-            "bubblewrap itself: sudo apt install --reinstall bubblewrap"
+            f"A trial task failed ({fault}).\nCheck that /usr holds this system's programs, and that "
+            "`bwrap` is bubblewrap itself: sudo apt install --reinstall bubblewrap"
         )

@@ -1,4 +1,4 @@
-"""Moving a finished task's outputs out of its reach. No process of the task is left, so nothing moves meanwhile."""
+"""Moving a finished task's outputs out of its reach. No process is left to change them meanwhile."""
 
 import os
 import stat
@@ -91,7 +91,7 @@ def _make_parents(target: Path, path: str) -> None:
 
 
 def _take_over(target: Path) -> None:
-    """Make the tree the node's, with plain modes, and drop the pipes and sockets that would block a reader."""
+    """Make the tree the node's, with plain modes, and drop pipes and sockets, which block a reader."""
     uid, gid = os.geteuid(), os.getegid()
     for folder, name, status in walk(target, stat.S_IRWXU):
         if not _is_data(status):

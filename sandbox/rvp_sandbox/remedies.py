@@ -39,7 +39,7 @@ def missing_controllers(cgroup: Path, missing: list[str]) -> SandboxError:
     return SandboxError(
         f"Can't limit tasks: the cgroup {cgroup} lacks {' and '.join(missing)}.\n"
         f"Start the node in a cgroup of its own: {_delegated_run()}. If it is still missing, run "
-        "`sudo systemctl edit user@.service`, add `Delegate=cpu memory pids` under [Service], and log in again."
+        "`sudo systemctl edit user@.service`, add `Delegate=cpu memory pids` under [Service], and reboot."
     )
 
 

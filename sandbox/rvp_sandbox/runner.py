@@ -92,7 +92,7 @@ class Runner:
             self._socket.shutdown(socket.SHUT_WR)
 
     def kill(self) -> None:
-        """Returns when no process is left. It needs nothing of the runner, which the task may have starved."""
+        """Returns when no process is left. It asks nothing of the runner, which may be starved."""
         self.hang_up()
         self.cgroup.kill()
         self._launcher.wait()

@@ -44,7 +44,7 @@ class _End:
 
 
 class Sandbox:
-    """Made by `Isolation.open`. Its calls block. Any thread may make them, and `close` may interrupt `run`."""
+    """Made by `Isolation.open`. Its calls block. Any thread may make them, and `close` interrupts `run`."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Sandbox:
         on_stderr: Callable[[bytes], None],
         stop: StopSignal,
     ) -> Outcome:
-        """Run one task in a clean sandbox. Returns, or passes on a callback's error, when no process of it is left."""
+        """Run one task, afresh. Returns, or passes on a callback's error, when no process of it is left."""
         with self._lock:
             self._require_open()
             self._has_outputs = False

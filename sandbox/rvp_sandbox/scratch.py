@@ -1,8 +1,8 @@
 """The folders that tasks write to, kept on the node's disk and put back between tasks.
 
-inotify says which of them a task touched. Only those are compared with what they should hold, and only the entries
-that differ are removed or copied again. A file is judged by its inode's change time, which no task can set, and which
-also shows a write through a hard link, as inotify does not.
+inotify says which of them a task touched. Only those are compared with what they should hold, and only the
+entries that differ are removed or copied again. A file is judged by its inode's change time, which no task can
+set, and which also shows a write through a hard link, as inotify does not.
 """
 
 import os
@@ -19,7 +19,7 @@ _BLOCK_BYTES = 4096
 
 
 def disk_cost_bytes(status: os.stat_result) -> int:
-    """Holes count, since whoever packs the file reads them. So does an empty file, since inodes run out too."""
+    """Holes count, since packing the file reads them. So does an empty file, since inodes run out too."""
     return max(status.st_size, status.st_blocks * 512, _BLOCK_BYTES)
 
 
@@ -42,7 +42,7 @@ class Area:
         self.path = path
         self.pristine_bytes = 0
         self._owner = owner
-        self._folders = [_Folder(str(path), source and str(source), mode, time.time_ns())]
+        self._folders = [_Folder(str(path), str(source) if source else None, mode, time.time_ns())]
         for folder in self._folders:  # The list grows, parents first.
             if folder.source is not None:
                 self._list_source(folder, folder.source)

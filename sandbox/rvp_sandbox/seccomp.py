@@ -1,8 +1,8 @@
 """The system calls that a task may make.
 
 Two filters, of which the stricter answer counts: an allowlist, and exceptions to it that depend on arguments.
-A call that is on no list fails with ENOSYS, so programs fall back as they would on an older kernel. That is how
-clone3, whose flags no filter can read, becomes clone.
+A call that is on no list fails with ENOSYS, so programs fall back as they would on an older kernel. That
+is how clone3, whose flags no filter can read, becomes clone.
 """
 
 import errno
@@ -28,8 +28,8 @@ _ALLOWED = """
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     eventfd eventfd2 signalfd signalfd4 inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
 
-    brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall memfd_create
-    membarrier mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect
+    brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall
+    memfd_create membarrier mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect
 
     clone fork vfork execve execveat exit exit_group wait4 waitid arch_prctl prctl set_tid_address rseq
     futex futex_waitv set_robust_list restart_syscall seccomp landlock_create_ruleset landlock_add_rule
@@ -40,8 +40,8 @@ _ALLOWED = """
     sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler sched_setscheduler
     sched_getattr sched_setattr sched_get_priority_min sched_get_priority_max sched_rr_get_interval
 
-    kill tkill tgkill pidfd_send_signal pause sigaltstack rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending
-    rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo
+    kill tkill tgkill pidfd_send_signal pause sigaltstack rt_sigaction rt_sigprocmask rt_sigreturn
+    rt_sigpending rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo
 
     time times gettimeofday clock_gettime clock_getres nanosleep clock_nanosleep alarm getitimer setitimer
     timer_create timer_delete timer_settime timer_gettime timer_getoverrun
@@ -55,11 +55,11 @@ _ALLOWED = """
 """
 # These get a plainer answer than ENOSYS.
 _FORBIDDEN = """
-    unshare setns mount umount2 pivot_root chroot fsopen fsmount move_mount open_tree keyctl add_key request_key
-    ptrace process_vm_readv process_vm_writev pidfd_getfd bpf perf_event_open userfaultfd
-    io_uring_setup io_uring_enter io_uring_register
+    unshare setns mount umount2 pivot_root chroot fsopen fsmount move_mount open_tree
+    keyctl add_key request_key ptrace process_vm_readv process_vm_writev pidfd_getfd
+    bpf perf_event_open userfaultfd io_uring_setup io_uring_enter io_uring_register
 """
-# As on a file system that has none. Attributes and ACLs would otherwise stay on folders and travel with outputs.
+# As on a file system that has none. Attributes and ACLs would stay on folders and travel with outputs.
 _ATTRIBUTES = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
 
 _IP_PROTOCOLS = (0, socket.IPPROTO_TCP, socket.IPPROTO_UDP)
@@ -73,7 +73,7 @@ _SET_BY_KIND = {
     "setpriority": os.PRIO_USER,
     "ioprio_set": 3,
 }  # The kind that means all of a user's processes.
-# File systems' own ioctls set lasting flags, encrypt folders, make subvolumes and reserve space past any limit.
+# File systems' own ioctls set lasting flags, encrypt folders, make subvolumes and reserve unlimited space.
 _FILE_SYSTEM_IOCTLS = (ord("f"), ord("v"), ord("X"), 0x94, 0xF5)
 _FALLOC_KEEP_SIZE, _FALLOC_PUNCH_HOLE = 1, 2
 _F_SET_RW_HINT = 1036
@@ -89,9 +89,7 @@ def _allowlist(seccomp: Any) -> Any:
         (_ATTRIBUTES, seccomp.ERRNO(errno.ENOTSUP)),
     ):
         for name in names.split():
-            if (
-                seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0
-            ):  # Not every architecture has every call.
+            if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:  # Architectures differ.
                 rules.add_rule(action, name)
 
     def equal(index: int, value: int) -> Any:

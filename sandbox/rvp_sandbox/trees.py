@@ -40,10 +40,10 @@ def _enter(parent: int | None, name: str, access: int) -> _Level:
 
 
 def walk(root: str | Path, access: int) -> Generator[tuple[int, str, os.stat_result], None, None]:
-    """Each entry below `root`, as its folder's descriptor, its name and its status; a folder after its entries.
+    """Each entry below `root`, as its folder's descriptor, its name and its status; children first.
 
-    Folders that lack the owner's `access` bits are given them. While a task runs, the walk may miss what moves,
-    but it never leaves the tree.
+    Folders that lack the owner's `access` bits are given them. While a task runs, the walk may miss what
+    moves, but it never leaves the tree.
     """
     levels = [_enter(None, os.fspath(root), access)]
     try:
