@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from socket import socket
 from typing import BinaryIO
@@ -55,6 +55,9 @@ class Bubblewrap:
             options = [*_ISOLATE.split(), *self._image.mounts]
             for path, data in self._image.files.items():
                 options += ["--perms", "0444", "--file", pass_data(data), path]
+            for path in self._image.host_files:
+                with suppress(FileNotFoundError):
+                    options += ["--perms", "0444", "--file", pass_file(os.open(path, os.O_RDONLY)), path]
             # A copy, since the task's uid may have no way to the original.
             options += ["--perms", "0111", "--file", pass_file(os.open(RUNNER, os.O_RDONLY)), _RUNNER_INSIDE]
             options += _kernel_mounts(limits) + _own_mounts(folder if owner is None else Path("/tmp"))
@@ -76,7 +79,7 @@ class Bubblewrap:
 
 
 def _kernel_mounts(limits: Limits) -> list[str]:
-    # The task's uid made the IPC namespace, which lets it write that namespace's settings.
+    # The task's uid made the namespaces, which would let it change their settings for the next task.
     mounts = ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
     if os.path.exists("/proc/keys"):  # It lists the keys of the node's user, whatever the namespace.
         mounts += ["--ro-bind", "/dev/null", "/proc/keys"]

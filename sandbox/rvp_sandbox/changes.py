@@ -59,3 +59,4 @@ class Changes(Generic[Tree]):
         if self._inotify >= 0:
             # The kernel makes this wait for a grace period, longer than all the rest of closing a sandbox.
             threading.Thread(target=os.close, args=[self._inotify], name="close-inotify").start()
+            self._inotify = -1

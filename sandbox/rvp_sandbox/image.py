@@ -10,16 +10,15 @@ HOME = "/tmp"
 
 _BESIDE_USR = ("bin", "sbin", "lib", "lib32", "lib64", "libx32")
 # Parts of /etc that programs in /usr need, and that say nothing about the machine's owner.
-_FROM_ETC = (
-    *("alternatives", "ld.so.cache", "fonts", "mime.types", "protocols", "services"),
-    *("java-*-openjdk", "R", "ImageMagick-?"),
-)
+_ETC_FOLDERS = ("alternatives", "fonts", "java-*-openjdk", "R", "ImageMagick-?")
+_ETC_FILES = ("ld.so.cache", "mime.types", "protocols", "services")
 
 
 @dataclass(frozen=True)
 class Image:
     mounts: list[str]  # bubblewrap's options
     files: dict[str, bytes]
+    host_files: list[str]  # Copied as each sandbox starts, which is quicker than mounting them.
     env: dict[str, str]
 
 
@@ -32,7 +31,7 @@ def system_image() -> Image:
             mounts += ["--symlink", os.readlink(path), path]
         elif os.path.isdir(path):
             mounts += ["--ro-bind", path, path]
-    for pattern in _FROM_ETC:
+    for pattern in _ETC_FOLDERS:
         for part in sorted(Path("/etc").glob(pattern)):
             mounts += ["--ro-bind-try", str(part), str(part)]
     files = {
@@ -42,4 +41,5 @@ def system_image() -> Image:
         "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
     }
     env = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
-    return Image(mounts, {path: text.encode() for path, text in files.items()}, env)
+    host_files = [f"/etc/{name}" for name in _ETC_FILES]
+    return Image(mounts, {path: text.encode() for path, text in files.items()}, host_files, env)

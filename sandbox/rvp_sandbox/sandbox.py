@@ -128,14 +128,12 @@ class Sandbox:
                     scratch.notice_changes()
 
     def close(self) -> None:
-        already_closed, self._closed = self._closed, True
+        self._closed = True
         if runner := self._runner:
             runner.hang_up()
         with self._lock, machine_faults("remove a sandbox"):
-            if already_closed:
-                return
-            self._drop_runner()
             self._scratch.close()
+            self._drop_runner()
             remove_tree(self._folder)
             self._on_close()
 

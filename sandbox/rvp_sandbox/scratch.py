@@ -1,8 +1,8 @@
 """The folders that tasks write to, kept on the node's disk and put back between tasks.
 
 inotify says which of them a task touched. Only those are compared with what they should hold, and only the
-entries that differ are removed or copied again. A file is judged by its inode's change time, which no task can
-set, and which also shows a write through a hard link, as inotify does not.
+entries that differ are removed or copied again. A file is judged by its inode's change time, which no task
+can set, and which also shows a write through a hard link, as inotify does not.
 """
 
 import os

@@ -1,0 +1,96 @@
+"""A node that is not root has no power over modes, and shares its uid with its tasks.
+
+Under root, these tests drop to another uid in a child process, in cgroups handed to that uid.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from rvp_sandbox import Ending, Isolation, SandboxError, bubblewrap, remove_tree, seccomp
+from rvp_sandbox.cgroup_tree import CgroupTree, remove_cgroup_tree
+from tests.sandbox.slot import MIB, Slot, python
+
+USER = 65532
+
+
+def lives_through_hostile_tasks(home: Path) -> None:
+    (home / "workdir/lib").mkdir(parents=True)
+    (home / "workdir/lib/data").write_text("data\n")
+    (home / "node.key").write_text("secret")
+    with closing(Isolation(home / "sandboxes")) as isolation:
+        slot = Slot(isolation, home / "workdir", memory_bytes=48 * MIB, disk_bytes=8 * MIB)
+        assert "No such file" in slot.run("cat", str(home / "node.key")).stderr
+        assert "Read-only" in slot.run("touch", "/in/x").stderr
+        assert slot.sh("echo x >/dev/stdout") == "x\n"
+
+        slot.sh(
+            "mkdir -p /out/a/b /tmp/a/b; echo x >/out/a/b/f; chmod 0 /*/a/b/f /*/a/b /*/a lib . /out /tmp"
+        )
+        assert slot.sandbox.collect(home / "outputs", ["lib/*"])
+        assert (home / "outputs/a/b/f").read_text() + (home / "outputs/lib/data").read_text() == "x\ndata\n"
+        slot.python("import os\nfor _ in range(1500): os.mkdir('d'), os.chdir('d'), os.chmod('..', 0)")
+        assert slot.sh("cat lib/data; ls -A . /out /tmp").split() == ["data", ".:", "lib", "/out:", "/tmp:"]
+
+        hide = "mkdir x; head -c 5M /dev/zero >x/a; chmod 0 x; head -c 5M /dev/zero >b; sleep 600"
+        assert slot.run("sh", "-c", hide).outcome.ending is Ending.DISK
+        assert slot.run(*python("b'x' * (200 << 20)")).outcome.ending is Ending.MEMORY
+    assert os.listdir(home / "sandboxes") == []
+
+
+def is_refused_a_cgroup_that_is_not_its_own(home: Path) -> None:
+    folders = CgroupTree("any").folders
+    for folder in folders:
+        folder.parent.chmod(0o555)
+    with pytest.raises(
+        SandboxError, match=r"(?s)Permission denied.*systemd-run --user --scope -p Delegate=yes"
+    ):
+        Isolation(home / "sandboxes")
+
+
+@pytest.mark.parametrize("scenario", [lives_through_hostile_tasks, is_refused_a_cgroup_that_is_not_its_own])
+def test_an_ordinary_user(scenario):
+    tree = CgroupTree(f"rvp-test-{os.getpid()}")
+    home = Path(tempfile.mkdtemp())  # pytest's own folders are closed to other users.
+    try:
+        tree.create()
+        command = [sys.executable, "-m", "tests.sandbox.test_ordinary_user", scenario.__name__, home]
+        subprocess.run([*command, *tree.folders], cwd=Path(__file__).parents[2], check=True)
+    finally:
+        for folder in tree.folders:
+            remove_cgroup_tree(folder / "user")
+            remove_cgroup_tree(folder)
+        remove_tree(home)
+
+
+def become_user(home: Path, parents: list[Path]) -> None:
+    cgroups = [parent / "user" for parent in parents]
+    for cgroup in cgroups:
+        cgroup.mkdir()
+        (cgroup / "cgroup.procs").write_text("0")
+    if os.geteuid() == 0:
+        # The checkout and Python may be closed to the user, so take from them now what is needed later.
+        seccomp.filters()
+        bubblewrap.RUNNER = Path(shutil.copy(bubblewrap.RUNNER, home))
+        for path in [
+            home,
+            bubblewrap.RUNNER,
+            *cgroups,
+            *(file for cgroup in cgroups for file in cgroup.iterdir()),
+        ]:
+            os.chown(path, USER, USER)
+        os.setgroups([])
+        os.setgid(USER)
+        os.setuid(USER)
+
+
+if __name__ == "__main__":
+    scenario, home, *parents = sys.argv[1:]
+    become_user(Path(home), [Path(parent) for parent in parents])
+    globals()[scenario](Path(home))
