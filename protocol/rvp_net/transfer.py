@@ -114,8 +114,8 @@ class Fetcher:
 
     async def _manifest(self, request: WantManifest, fetch: _Fetch) -> Index:
         id = request.manifest.id
-        while claim := self._claims.get(id):
-            await claim.wait()
+        while id in self._claims:
+            await self._claims[id].wait()
         index = None
         with self._claiming([id]):
             # Not in a thread: for a new manifest this is one failed stat, which is cheaper than the hop.
@@ -177,8 +177,8 @@ class Fetcher:
                     with self._claiming(ours):
                         await self._fetch_page(ours, fetch)
             for id in claimed:
-                if claim := self._claims.get(id):
-                    await claim.wait()
+                if id in self._claims:
+                    await self._claims[id].wait()
             ids = claimed  # Whoever claimed them may have failed, and our sources may be better.
 
     async def _fetch_page(self, ids: list[Hash], fetch: _Fetch) -> None:
