@@ -1,0 +1,80 @@
+"""Run commands on a pool of other people's machines. `docs/tenants.md` is the manual.
+
+with rvp.connect() as network:
+    job = network.submit(["wc", "-w", "{}"], inputs={"books": "./books"}, each_file="books")
+    for task in job.results():
+        print(task.item, task.stdout)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rvp.aio import AsyncJob, AsyncNetwork, connect_async
+    from rvp.job import Job
+    from rvp.keys import JobKeys, StageKeys
+    from rvp.live import Log
+    from rvp.local.network import LocalNetwork, local_down, local_network, local_up
+    from rvp.network import Network, connect, login
+    from rvp.outputs import Saved
+    from rvp.progress import Progress
+    from rvp.results import TaskResult
+    from rvp_protocol.api import Balance, JobStatus, JobSummary, NodeInfo, State, TaskInfo
+    from rvp_protocol.errors import BadInput, Refused, RvpError, Unreachable
+
+__all__ = [
+    "AsyncJob",
+    "AsyncNetwork",
+    "BadInput",
+    "Balance",
+    "Job",
+    "JobKeys",
+    "JobStatus",
+    "JobSummary",
+    "LocalNetwork",
+    "Log",
+    "Network",
+    "NodeInfo",
+    "Progress",
+    "Refused",
+    "RvpError",
+    "Saved",
+    "StageKeys",
+    "State",
+    "TaskInfo",
+    "TaskResult",
+    "Unreachable",
+    "connect",
+    "connect_async",
+    "local_down",
+    "local_network",
+    "local_up",
+    "login",
+]
+
+# The command imports this package too, so each name is loaded only when it is first used.
+_MODULES = {
+    "rvp.aio": ("AsyncJob", "AsyncNetwork", "connect_async"),
+    "rvp.job": ("Job",),
+    "rvp.keys": ("JobKeys", "StageKeys"),
+    "rvp.live": ("Log",),
+    "rvp.local.network": ("LocalNetwork", "local_down", "local_network", "local_up"),
+    "rvp.network": ("Network", "connect", "login"),
+    "rvp.outputs": ("Saved",),
+    "rvp.progress": ("Progress",),
+    "rvp.results": ("TaskResult",),
+    "rvp_protocol.api": ("Balance", "JobStatus", "JobSummary", "NodeInfo", "State", "TaskInfo"),
+    "rvp_protocol.errors": ("BadInput", "Refused", "RvpError", "Unreachable"),
+}
+
+if not TYPE_CHECKING:  # Or a type checker would take any misspelt name for one of ours.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(module), name)
+                return globals()[name]
+        raise AttributeError(f"module 'rvp' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from rvp.cli.main import main
+
+main()

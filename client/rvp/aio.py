@@ -1,0 +1,135 @@
+"""The async twin, for trio. Each call is its blocking namesake on a thread, and can be cancelled.
+
+Callbacks run on that thread.
+"""
+
+import math
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Self, TypeVar, Unpack
+
+import trio
+
+from rvp.job import Job
+from rvp.keys import Command, JobKeys, PathArgument
+from rvp.live import Log
+from rvp.network import Network, connect
+from rvp.outputs import Saved
+from rvp.progress import OnProgress, unwatched
+from rvp.results import TaskResult
+from rvp.waiting import cancel_check
+from rvp_protocol.api import PAGE_SIZE, Balance, JobStatus, JobSummary, NodeInfo, State, TaskInfo
+
+T = TypeVar("T")
+
+
+async def _in_thread(call: Callable[[], T]) -> T:
+    def cancellable() -> T:
+        cancel_check.set(trio.from_thread.check_cancelled)
+        return call()
+
+    # These threads mostly wait, for as long as a job takes. They must not use up the program's shared ones.
+    limiter = trio.CapacityLimiter(math.inf)
+    # libp2p brings in stubs for an older trio, which lack this argument.
+    return await trio.to_thread.run_sync(cancellable, abandon_on_cancel=True, limiter=limiter)  # type: ignore[call-arg, unused-ignore]
+
+
+async def _flattened(lists: Iterator[Iterable[T]]) -> AsyncIterator[T]:
+    """One hop to a thread for each list, not for each of its elements."""
+    while (some := await _in_thread(partial(next, lists, None))) is not None:
+        for element in some:
+            yield element
+
+
+def _by_page(listing: Iterator[T]) -> AsyncIterator[T]:
+    return _flattened(iter(lambda: list(islice(listing, PAGE_SIZE)), []))
+
+
+class AsyncJob:
+    """As `Job`."""
+
+    def __init__(self, job: Job) -> None:
+        self.id = job.id
+        self._job = job
+
+    def __repr__(self) -> str:
+        return f"<AsyncJob {self.id}>"
+
+    async def status(self) -> JobStatus:
+        return await _in_thread(self._job.status)
+
+    def tasks(self, state: State | str | None = None) -> AsyncIterator[TaskInfo]:
+        return _by_page(self._job.tasks(state))
+
+    def results(self) -> AsyncIterator[TaskResult]:
+        return _flattened(self._job._result_lists())
+
+    def logs(
+        self, follow: bool = False, stage: str | None = None, task: int | None = None
+    ) -> AsyncIterator[Log]:
+        return _flattened([log] for log in self._job.logs(follow, stage, task))
+
+    async def wait(self, on_status: Callable[[JobStatus], None] = unwatched) -> JobStatus:
+        return await _in_thread(partial(self._job.wait, on_status))
+
+    async def get(
+        self, folder: PathArgument, concat: bool = False, on_progress: OnProgress = unwatched
+    ) -> Saved:
+        return await _in_thread(partial(self._job.get, folder, concat, on_progress))
+
+    async def cancel(self) -> JobStatus:
+        return await _in_thread(self._job.cancel)
+
+    async def rerun(self) -> "AsyncJob":
+        return AsyncJob(await _in_thread(self._job.rerun))
+
+
+class AsyncNetwork:
+    """As `Network`. Made by `connect_async`."""
+
+    def __init__(self, network: Network) -> None:
+        self.url = network.url
+        self._network = network
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            await _in_thread(self._network.close)
+
+    async def submit(
+        self, run: Command | None = None, *, on_progress: OnProgress = unwatched, **keys: Unpack[JobKeys]
+    ) -> AsyncJob:
+        """Cancelled while it uploads, it makes no job. Once it has asked the tracker, there may be one."""
+        return AsyncJob(await _in_thread(lambda: self._network.submit(run, on_progress=on_progress, **keys)))
+
+    async def submit_file(
+        self, path: PathArgument, *, on_progress: OnProgress = unwatched, **keys: Unpack[JobKeys]
+    ) -> AsyncJob:
+        return AsyncJob(
+            await _in_thread(lambda: self._network.submit_file(path, on_progress=on_progress, **keys))
+        )
+
+    async def job(self, job: str) -> AsyncJob:
+        return AsyncJob(await _in_thread(partial(self._network.job, job)))
+
+    def jobs(self) -> AsyncIterator[JobSummary]:
+        return _by_page(self._network.jobs())
+
+    def nodes(self) -> AsyncIterator[NodeInfo]:
+        return _by_page(self._network.nodes())
+
+    async def balance(self) -> Balance:
+        return await _in_thread(self._network.balance)
+
+
+def connect_async(
+    tracker: str | None = None, *, token: str | None = None, profile: str | None = None
+) -> AsyncNetwork:
+    """As `connect`, for `async with`."""
+    return AsyncNetwork(connect(tracker, token=token, profile=profile))

@@ -1,0 +1,127 @@
+"""Prints a job's events, for `run`, `wait` and `logs`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+import typer
+
+from rvp.cli import wording
+from rvp.cli.display import Display
+from rvp.connection import Connection
+from rvp.following import Event, Following
+from rvp.live import Log
+from rvp.order import Stretch, select
+from rvp.progress import BRIEF_PATIENCE_S, HOLDER_PATIENCE_S, Watcher
+from rvp.results import TaskResult
+from rvp_protocol.api import PAGE_SIZE, JobStatus, State
+from rvp_protocol.direct import Stream
+from rvp_protocol.errors import RvpError, Unreachable
+from rvp_protocol.job import Job
+
+FAILURES_SHOWN = 3
+_TAIL_BYTES = 2048
+_TAIL_LINES = 10
+_ITEM_CHARS = 200
+
+
+class Attached:
+    def __init__(self, connection: Connection, job: Job, display: Display, options: str | None) -> None:
+        """`options` go into suggested commands. It is None if the network will be gone by then."""
+        self._connection = connection
+        self._job = job
+        self._display = display
+        self._options = options
+        self._failures = 0
+
+    def print_so_far(self, wanted: Sequence[Stretch], streams: Sequence[Stream]) -> None:
+        self._print(self._following(wanted, streams, BRIEF_PATIENCE_S).so_far(), streams)
+
+    def follow(self, wanted: Sequence[Stretch], streams: Sequence[Stream], live: bool) -> None:
+        with self._detaching():
+            self._print(self._following(wanted, streams, HOLDER_PATIENCE_S).to_the_end(live), streams)
+
+    def see_out(self, streams: Sequence[Stream], live: bool) -> JobStatus:
+        """Follow all of the job, until its cost is final."""
+        following = self._following(
+            select(self._job), streams, HOLDER_PATIENCE_S if streams else BRIEF_PATIENCE_S
+        )
+        with self._detaching():
+            self._print(following.to_the_end(live), streams)
+            for status in following.to_settlement():
+                self._display.job(status)
+        self._report_other_failures(status)
+        return status
+
+    def _following(
+        self, wanted: Sequence[Stretch], streams: Sequence[Stream], patience_s: float
+    ) -> Following:
+        watcher = Watcher(patience_s, self._display.transfer, self._display.away)
+        return Following(self._connection, self._job, wanted, streams, watcher)
+
+    @contextmanager
+    def _detaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, Unreachable):
+            if self._options is not None:
+                job = f"{self._job.id}{self._options}"
+                self._display.say(
+                    f"Detached. The job goes on.\n  Follow it:  rvp logs -f {job}\n"
+                    f"  Cancel it:  rvp cancel {job}"
+                )
+            raise
+
+    def _print(self, events: Iterable[Event], streams: Sequence[Stream]) -> None:
+        for event in events:
+            match event:
+                case Log(starts_over=True):
+                    self._display.say(
+                        f"{self._name(event.stage, event.task)} ran again, and its {event.stream} differs "
+                        "from what is shown above. Here it is from the start."
+                    )
+                case Log():
+                    self._display.write(event.stream, event.data)
+                case TaskResult():
+                    self._failures += 1
+                    if self._failures <= FAILURES_SHOWN:
+                        self._report(event, with_stderr="stderr" not in streams)
+                case JobStatus():
+                    self._display.flush()
+                    self._display.job(event)
+
+    def _report(self, task: TaskResult, with_stderr: bool) -> None:
+        name, lines = self._name(task.stage, task.task), []
+        with suppress(RvpError):  # The failure is worth showing even if its item is out of reach.
+            if task.item is not None and task.items != [str(task.task)]:
+                more = f" and {len(task.items) - 1:,} more" * (len(task.items) > 1)
+                name += f" ({task.item[:_ITEM_CHARS]}{more})"
+        if with_stderr:
+            try:
+                lines = b"".join(task.read("stderr", -_TAIL_BYTES)).decode(errors="replace").splitlines()
+            except Unreachable as error:
+                lines = [f"(Its stderr is out of reach. {error})"]
+        self._display.say("\n  | ".join([f"{name} failed: {task.reason}", *lines[-_TAIL_LINES:]]))
+
+    def _report_other_failures(self, status: JobStatus) -> None:
+        """Those past the first few, and those that left no result."""
+        shown = min(self._failures, FAILURES_SHOWN)
+        if status.tasks.failed > self._failures:
+            failed = islice(self._connection.tracker.tasks(self._job.id, State.FAILED), PAGE_SIZE)
+            for task in islice((task for task in failed if task.exit_code is None), FAILURES_SHOWN - shown):
+                self._display.say(f"{self._name(task.stage, task.task)} failed: {task.reason}")
+                shown += 1
+        if (others := status.tasks.failed - shown) and self._options is not None:
+            self._display.say(
+                f"{wording.counted(others, 'more task')} failed. "
+                f"List them: rvp tasks {self._job.id} --state failed{self._options}"
+            )
+
+    def _name(self, stage: str, task: int) -> str:
+        return f"Task {task} of stage {stage}" if self._job.staged else f"Task {task}"
+
+
+def end_with(status: JobStatus, display: Display) -> None:
+    display.say(wording.ending(status))
+    if status.state is not State.SUCCEEDED:
+        raise typer.Exit(RvpError.exit_code)

@@ -1,0 +1,155 @@
+"""`rvp status`, `jobs`, `tasks`, `nodes` and `balance`."""
+
+from typing import Annotated
+
+import typer
+
+from rvp.cli import wording
+from rvp.cli.options import CursorOption, JobArgument, ProfileOption, TrackerOption, connected
+from rvp_cli.output import JsonFlag, print_json, print_table, say
+from rvp_protocol.api import JobStatus, State
+from rvp_protocol.ids import short
+from rvp_protocol.units import format_duration, format_size
+
+
+def status(
+    job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
+) -> None:
+    """Show how far a job has come, what it waits for, which node did what, and its cost."""
+    with connected(tracker, profile) as connection:
+        found = connection.tracker.status(job)
+    if as_json:
+        print_json(found)
+        return
+    print_table((), [(label, value) for label, value in _facts(found) if value])
+    if len(found.stages) > 1:
+        print()
+        print_table(
+            ("STAGE", "TASKS"), ((stage.name, wording.by_state(stage.tasks)) for stage in found.stages)
+        )
+    if found.nodes:
+        print()
+        print_table(
+            ("NODE", "TASKS", "TIME", "COST"),
+            ((short(each.node), each.tasks, format_duration(each.run_s), each.cost) for each in found.nodes),
+        )
+
+
+def _facts(job: JobStatus) -> list[tuple[str, str | None]]:
+    return [
+        ("Job", job.id),
+        ("Name", job.name),
+        ("State", f"{job.state}: {job.reason}" if job.reason else job.state),
+        *(("Waiting", reason) for reason in job.waiting_because),
+        ("Tasks", f"{job.tasks.total:,}: {wording.by_state(job.tasks)}"),
+        ("Submitted", job.submitted),
+        ("Time", wording.took(job) or "".join(wording.time_left(job.seconds_left))),
+        ("Cost", wording.cost(job) + ("" if job.settled else f" so far, and {job.held} held")),
+        ("Budget", job.budget and f"{job.budget} {job.currency}"),
+        ("Data", "one copy: some of it found no second holder" if job.one_copy else None),
+    ]
+
+
+def jobs(
+    cursor: CursorOption = None,
+    as_json: JsonFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """List the project's jobs, newest first."""
+    with connected(tracker, profile) as connection:
+        page = connection.tracker.job_page(cursor)
+    if as_json:
+        print_json(page)
+        return
+    rows = (
+        (
+            job.id,
+            job.state,
+            f"{job.tasks.succeeded}/{job.tasks.total}",
+            job.cost,
+            job.submitted,
+            wording.took(job),
+            job.name or None,
+        )
+        for job in page.jobs
+    )
+    print_table(("JOB", "STATE", "SUCCEEDED", "COST", "SUBMITTED", "TOOK", "NAME"), rows)
+    _say_next(page.next)
+
+
+def tasks(
+    job: JobArgument,
+    state: Annotated[State | None, typer.Option(help="Only the tasks in this state.")] = None,
+    cursor: CursorOption = None,
+    as_json: JsonFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """List a job's tasks, with their attempts."""
+    with connected(tracker, profile) as connection:
+        page = connection.tracker.task_page(job, state, cursor)
+    if as_json:
+        print_json(page)
+        return
+    rows = (
+        (
+            task.stage,
+            task.task,
+            task.state,
+            task.exit_code,
+            len(task.attempts),
+            short(task.attempts[-1].node) if task.attempts else None,
+            task.reason,
+        )
+        for task in page.tasks
+    )
+    print_table(("STAGE", "TASK", "STATE", "EXIT", "ATTEMPTS", "NODE", "REASON"), rows)
+    _say_next(page.next)
+
+
+def nodes(
+    cursor: CursorOption = None,
+    as_json: JsonFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """List the network's nodes. The price is for an hour of a task of the default size."""
+    with connected(tracker, profile) as connection:
+        page = connection.tracker.node_page(cursor)
+    if as_json:
+        print_json(page)
+        return
+    rows = (
+        (
+            short(node.id),
+            node.region,
+            node.state,
+            f"{node.busy_slots}/{node.slots}",
+            f"{node.cpus:g}",
+            format_size(node.memory).replace(" ", ""),
+            node.gpus,
+            node.price,
+            node.paused_because,
+        )
+        for node in page.nodes
+    )
+    print_table(("NODE", "REGION", "STATE", "BUSY", "CPUS", "MEMORY", "GPUS", "PRICE", "NOTE"), rows)
+    _say_next(page.next)
+
+
+def balance(as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None) -> None:
+    """Show the project's money: what is free to spend, and what is held for running jobs."""
+    with connected(tracker, profile) as connection:
+        found = connection.tracker.balance()
+    if as_json:
+        print_json(found)
+    else:
+        print_table(
+            (), [("Available", found.available, found.currency), ("Held", found.held, found.currency)]
+        )
+
+
+def _say_next(cursor: str | None) -> None:
+    if cursor:
+        say(f"There are more. For the next page, add: --cursor {cursor}")

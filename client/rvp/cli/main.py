@@ -1,0 +1,34 @@
+"""The commands of `rvp`, in the order that its help lists them."""
+
+from typing import NoReturn
+
+import typer
+
+from rvp.cli import listings, networks, results, run
+from rvp.cli.options import ProfileOption
+from rvp_cli.program import new_app, run_app
+
+app = new_app("Run commands on a pool of machines. To try it out: rvp run --local -- echo hello")
+
+
+@app.callback()
+def _before_any(context: typer.Context, profile: ProfileOption = None) -> None:
+    if profile and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"profile": profile}}
+
+
+for command in (
+    *(run.run, listings.jobs, listings.status, listings.tasks),
+    *(results.logs, results.wait, results.get, results.cancel, run.rerun),
+    *(listings.nodes, listings.balance, networks.login),
+):
+    app.command()(command)
+
+local = new_app("A network of your own, on this machine.")
+local.command()(networks.up)
+local.command()(networks.down)
+app.add_typer(local, name="local")
+
+
+def main() -> NoReturn:
+    run_app(app)

@@ -1,0 +1,115 @@
+"""`rvp logs`, `wait`, `get` and `cancel`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rvp.cli import wording
+from rvp.cli.options import JobArgument, ProfileOption, TrackerOption, connected, repeated
+from rvp_cli.output import JsonFlag, print_json, say
+from rvp_protocol.api import State
+from rvp_protocol.units import format_size
+
+if TYPE_CHECKING:
+    from rvp.cli.display import Display
+    from rvp.connection import Connection
+    from rvp.outputs import Saved
+    from rvp_protocol.job import Job
+
+
+def logs(
+    job: JobArgument,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the tasks end.")] = False,
+    stage: Annotated[str | None, typer.Option(metavar="NAME", help="Only this stage.")] = None,
+    task: Annotated[int | None, typer.Option(metavar="N", help="Only this task, as in $RVP_TASK.")] = None,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Print the tasks' stdout and stderr, in task order.
+
+    With -f, the first unfinished task's output appears as it is written.
+    """
+    from rvp.cli.attached import Attached
+    from rvp.cli.display import Display
+    from rvp.job import read_spec
+    from rvp.order import select
+    from rvp.results import STREAMS
+
+    with connected(tracker, profile) as connection, Display() as display:
+        spec = read_spec(connection, job)
+        attached = Attached(connection, spec, display, repeated(tracker, profile))
+        if follow:
+            attached.follow(select(spec, stage, task), STREAMS, live=True)
+        else:
+            attached.print_so_far(select(spec, stage, task), STREAMS)
+
+
+def wait(
+    job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
+) -> None:
+    """Wait until a job has ended and its cost is final. Exits with 1 unless it succeeded."""
+    from rvp.cli.attached import Attached, end_with
+    from rvp.cli.display import Display
+    from rvp.job import read_spec
+
+    with connected(tracker, profile) as connection, Display() as display:
+        attached = Attached(connection, read_spec(connection, job), display, repeated(tracker, profile))
+        status = attached.see_out(streams=(), live=False)
+        try:
+            end_with(status, display)
+        finally:
+            if as_json:
+                print_json(status)
+
+
+def get(
+    job: JobArgument,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)],
+    concat: Annotated[
+        bool, typer.Option("--concat", help="Join each stage's files of the same name, in task order.")
+    ] = False,
+    as_json: JsonFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Save the outputs of a job's ended tasks, in DIR/<stage>/<task>/."""
+    from rvp.cli.display import Display
+    from rvp.job import read_spec
+    from rvp.progress import BRIEF_PATIENCE_S
+
+    with connected(tracker, profile) as connection, Display() as display:
+        saved = save(connection, read_spec(connection, job), display, folder, concat, BRIEF_PATIENCE_S)
+    if as_json:
+        print_json(saved)
+
+
+def save(
+    connection: "Connection", job: "Job", display: "Display", folder: Path, concat: bool, patience_s: float
+) -> "Saved":
+    from rvp.outputs import save_outputs
+    from rvp.progress import Watcher
+
+    saved = save_outputs(connection, job, folder, concat, Watcher(patience_s, display.transfer, display.away))
+    message = f"Saved {wording.counted(saved.files, 'file')} ({format_size(saved.size_bytes)}) in {folder}."
+    if missing := sum(stage.tasks for stage in job.stages) - saved.tasks:
+        why = "not succeeded" if concat else "no result"
+        message += (
+            f" Left out: {wording.counted(missing, 'task')} that {'have' if missing > 1 else 'has'} {why}."
+        )
+    display.say(message)
+    return saved
+
+
+def cancel(
+    job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
+) -> None:
+    """Stop a job. The time that its tasks have run is paid for."""
+    with connected(tracker, profile) as connection:
+        status = connection.tracker.cancel(job)
+    if as_json:
+        print_json(status)
+    elif status.state is State.CANCELLED:
+        say(f"Job {status.id} is cancelled.")
+    else:
+        say(f"Job {status.id} had already ended: {status.state}.")

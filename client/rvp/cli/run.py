@@ -1,0 +1,218 @@
+"""`rvp run` and `rvp rerun`."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rvp.cli.options import JobArgument, ProfileOption, TrackerOption, connected, repeated
+from rvp_cli.output import print_json, say
+from rvp_protocol.errors import BadInput
+
+if TYPE_CHECKING:
+    from rvp.cli.display import Display
+    from rvp.connection import Connection
+    from rvp.draft import Draft
+    from rvp_protocol.job import Job
+
+CONFIRM_ABOVE_BYTES = 1 << 30
+CONFIRM_ABOVE_TASKS = 10_000
+
+
+def _key(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+OutputOption = Annotated[
+    Path | None, _key("DIR", "Save the tasks' outputs here when the job ends.", "--output")
+]
+DetachFlag = Annotated[
+    bool, typer.Option("--detach", help="Print the job's id once it is submitted, and leave.")
+]
+StatusFlag = Annotated[
+    bool, typer.Option("--json", help="Print the job's status as JSON, not the tasks' stdout.")
+]
+
+
+def run(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[job.yaml | -- COMMAND...]")] = None,
+    shell: Annotated[str | None, _key("TEXT", "The command as one shell string.", "--run")] = None,
+    name: Annotated[str | None, _key("TEXT", "The job's name in listings.")] = None,
+    workdir: Annotated[str | None, _key("DIR", "Code to upload, as /job.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        _key("[NAME=]PATH", "A file or folder to upload, as /in/NAME.", "--input", "--inputs"),
+    ] = None,
+    outputs: Annotated[list[str] | None, _key("GLOB", "Files under /job to keep, beside $RVP_OUT.")] = None,
+    env: Annotated[list[str] | None, _key("NAME=VALUE", "A variable for the tasks.")] = None,
+    array: Annotated[str | None, _key("NUMBERS", "A task for each number: 1-100, 0-90:10 or 1,5.")] = None,
+    each_line: Annotated[str | None, _key("FILE", "A task for each line that is not blank.")] = None,
+    each_file: Annotated[str | None, _key("INPUT", "A task for each file of this input.")] = None,
+    batch: Annotated[str | None, _key("N", "Items per task, listed in $RVP_ITEMS.")] = None,
+    cpus: Annotated[str | None, _key("N", "Per task. Default: 1.")] = None,
+    memory: Annotated[str | None, _key("SIZE", "Per task. Default: 512MiB.")] = None,
+    disk: Annotated[str | None, _key("SIZE", "Per task. Default: 1GiB.")] = None,
+    timeout: Annotated[str | None, _key("DURATION", "Per task. Default: 24h.")] = None,
+    retries: Annotated[str | None, _key("N", "For a task's own failures. Default: 0.")] = None,
+    budget: Annotated[
+        str | None, _key("AMOUNT", "The most that the job may cost. Default: the balance.")
+    ] = None,
+    image: Annotated[str | None, _key("IMAGE", "What tasks run in: `system`.")] = None,
+    network: Annotated[str | None, _key("ACCESS", "What tasks can reach: `none`.")] = None,
+    output: OutputOption = None,
+    local: Annotated[bool, typer.Option("--local", help="Run on a throwaway local network.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask before a large job or upload.")] = False,
+    detach: DetachFlag = False,
+    as_json: StatusFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Submit a job, follow it, and print each task's stdout in task order.
+
+    An argument that is exactly {} becomes the task's item. Options win over a job file's top-level keys.
+    """
+    from rvp.cli.display import Display
+    from rvp.submission import submit
+
+    keys: dict[str, object] = {
+        "run": shell,
+        "name": name,
+        "workdir": workdir,
+        "outputs": outputs,
+        "env": env,
+        "array": array,
+        "each_line": each_line,
+        "each_file": each_file,
+        "batch": batch,
+        "cpus": cpus,
+        "memory": memory,
+        "disk": disk,
+        "timeout": timeout,
+        "retries": retries,
+        "budget": budget,
+        "image": image,
+        "network": network,
+        "inputs": [_named(source) for source in inputs] if inputs else None,
+    }
+    _check_output(output, detach)
+    if local and (detach or tracker or profile):
+        raise BadInput(
+            "--local makes a network that ends with the command. Use `rvp local up` for one that stays."
+        )
+    with ExitStack() as stack:
+        draft = stack.enter_context(_draft(command or [], keys, output))
+        if not yes:
+            _confirm(draft)
+        connection = stack.enter_context(_throwaway(draft) if local else connected(tracker, profile))
+        display = stack.enter_context(Display())
+        job = submit(connection, draft, display.transfer)
+        _go_on(
+            connection, job, display, output, detach, as_json, None if local else repeated(tracker, profile)
+        )
+
+
+def rerun(
+    job: JobArgument,
+    output: OutputOption = None,
+    detach: DetachFlag = False,
+    as_json: StatusFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Run a job again as a new job, on the data that nodes already hold."""
+    from rvp.cli.display import Display
+    from rvp.job import read_spec
+    from rvp.submission import submit_again
+
+    _check_output(output, detach)
+    with connected(tracker, profile) as connection, Display() as display:
+        again = submit_again(connection, read_spec(connection, job))
+        _go_on(connection, again, display, output, detach, as_json, repeated(tracker, profile))
+
+
+def _named(source: str) -> str:
+    """A source without a name goes by the last part of its path."""
+    name, equals, _ = source.partition("=")
+    return source if equals and "/" not in name else f"{Path(os.path.abspath(source)).name}={source}"
+
+
+def _check_output(output: Path | None, detach: bool) -> None:
+    from rvp.outputs import check_folder
+
+    if output and detach:
+        raise BadInput("--detach leaves before there are outputs. Drop --output, and use `rvp get` later.")
+    if output:
+        check_folder(output)
+
+
+def _draft(command: Sequence[str], keys: dict[str, object], output: Path | None) -> "Draft":
+    from rvp.draft import Draft
+
+    if len(command) == 1 and command[0].lower().endswith((".yaml", ".yml")):
+        return Draft.from_file(Path(command[0]), keys, output)
+    if bool(command) == (keys["run"] is not None):
+        raise BadInput(
+            "Give one thing to run: `rvp run -- COMMAND...`, `rvp run --run TEXT` or `rvp run job.yaml`."
+        )
+    return Draft.from_keys(keys | {"run": command or keys["run"]}, output)
+
+
+def _confirm(draft: "Draft") -> None:
+    from rvp_protocol.units import format_size
+
+    facts = []
+    if draft.size_bytes > CONFIRM_ABOVE_BYTES:
+        facts.append(f"uploads {format_size(draft.size_bytes)}")
+    if draft.tasks > CONFIRM_ABOVE_TASKS and draft.plan.budget is None:
+        facts.append(f"has {draft.tasks:,} tasks and no budget")
+    if facts and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm(f"This job {', and '.join(facts)}. Go on?", abort=True, err=True)
+
+
+@contextmanager
+def _throwaway(draft: "Draft") -> Iterator["Connection"]:
+    from rvp.connection import Connection
+    from rvp.local.network import throwaway_for
+
+    for number in (signal.SIGTERM, signal.SIGHUP):  # By default they would leave the network running.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    say("Starting a throwaway network.")
+    with throwaway_for(draft.plan) as login, closing(Connection(login)) as connection:
+        yield connection
+
+
+def _go_on(
+    connection: "Connection",
+    job: "Job",
+    display: "Display",
+    output: Path | None,
+    detach: bool,
+    as_json: bool,
+    options: str | None,
+) -> None:
+    from rvp.cli import wording
+    from rvp.cli.attached import Attached, end_with
+    from rvp.cli.results import save
+    from rvp.progress import HOLDER_PATIENCE_S
+    from rvp.results import STREAMS
+
+    tasks = sum(stage.tasks for stage in job.stages)
+    if detach:
+        status = connection.tracker.status(job.id)
+        display.job(status)
+        print_json(status) if as_json else print(job.id)
+        return
+    display.say(f"Job {job.id} is submitted, with {wording.counted(tasks, 'task')}.")
+    streams = () if as_json else STREAMS if tasks == 1 else STREAMS[:1]
+    live = bool(streams) and (tasks == 1 or sys.stdout.isatty())
+    status = Attached(connection, job, display, options).see_out(streams, live)
+    if output:
+        save(connection, job, display, output, concat=False, patience_s=HOLDER_PATIENCE_S)
+    if as_json:
+        print_json(status)
+    end_with(status, display)

@@ -1,0 +1,49 @@
+"""Jobs and tasks in the words that the commands print."""
+
+from datetime import datetime
+
+from rvp_protocol.api import JobStatus, JobSummary, State, TaskCounts
+from rvp_protocol.units import format_duration
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def ended_tasks(counts: TaskCounts) -> int:
+    return counts.total - counts.queued - counts.running
+
+
+def by_state(counts: TaskCounts) -> str:
+    return ", ".join(f"{count:,} {state}" for state in State if (count := getattr(counts, state)))
+
+
+def cost(job: JobSummary) -> str:
+    return f"{job.cost} {job.currency}"
+
+
+def took(job: JobSummary) -> str | None:
+    if job.ended is None:
+        return None
+    span = datetime.fromisoformat(job.ended) - datetime.fromisoformat(job.submitted)
+    return format_duration(max(span.total_seconds(), 0))
+
+
+def time_left(seconds: float | None) -> list[str]:
+    return [] if seconds is None else [f"about {format_duration(max(round(seconds), 1))} left"]
+
+
+def progress(status: JobStatus) -> str:
+    tasks = status.tasks
+    parts = [f"{ended_tasks(tasks):,} of {counted(tasks.total, 'task')} done"]
+    parts += [
+        f"{count:,} {what}" for count, what in ((tasks.running, "running"), (tasks.failed, "failed")) if count
+    ]
+    return ", ".join([*parts, *time_left(status.seconds_left), f"{cost(status)} so far"])
+
+
+def ending(status: JobStatus) -> str:
+    how = "succeeded" if status.state is State.SUCCEEDED else f"{status.state} ({status.reason})"
+    return (
+        f"Job {status.id} {how} after {took(status)}. Tasks: {by_state(status.tasks)}. Cost: {cost(status)}."
+    )

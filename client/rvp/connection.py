@@ -1,0 +1,80 @@
+"""All that a client keeps open for one network. Each part is made when it is first needed."""
+
+import tempfile
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rvp.profiles import home
+from rvp.tracker import Tracker
+from rvp.waiting import Closed
+from rvp_protocol.access import Login
+from rvp_protocol.api import AskGrant, Session
+from rvp_protocol.holding import Grant, Source
+from rvp_protocol.manifests import Manifest
+from rvp_protocol.peers import Peer
+from rvp_protocol.signing import Identity
+
+if TYPE_CHECKING:
+    from rvp.peers import Peers
+    from rvp.scratch import Scratch
+
+
+class Connection:
+    def __init__(self, login: Login) -> None:
+        self.tracker = Tracker(login)
+        self.holders: dict[Manifest, tuple[Peer, ...]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._signer: tuple[Session, Identity] | None = None
+        self._peers: Peers | None = None
+        self._scratch: Scratch | None = None
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self.tracker.close()
+        if self._peers:
+            self._peers.close()
+        if self._scratch:
+            self._scratch.close()
+
+    def signer(self) -> tuple[Session, Identity]:
+        """The stored key, which the tracker is told of if it does not know it yet."""
+        if self._signer is None:
+            from rvp_data.home import load_identity
+
+            session = self.tracker.session()
+            identity = load_identity(home())
+            if identity.id not in session.keys:
+                session = self.tracker.add_key(identity.id)
+            self._signer = session, identity
+        return self._signer
+
+    def peers(self) -> "Peers":
+        from rvp.peers import Peers  # libp2p takes most of a second to import.
+
+        with self._lock:
+            self.check_open()
+            self._peers = self._peers or Peers()
+            return self._peers
+
+    def source_of(self, manifest: Manifest) -> Source:
+        """Where to read back an upload. The tracker sends a project's uploads to the same nodes each time."""
+        if manifest not in self.holders:
+            grant = self.tracker.grant(AskGrant(self.peers().id, (manifest,)))
+            self.holders[manifest] = grant.verify(Grant, grant.signer).holders
+        return Source(manifest, self.holders[manifest])
+
+    def new_folder(self) -> Path:
+        """It is removed when the connection closes, if not before."""
+        from rvp.scratch import Scratch
+
+        with self._lock:
+            self.check_open()
+            self._scratch = self._scratch or Scratch(home() / "scratch")
+            return Path(tempfile.mkdtemp(dir=self._scratch.path))
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise Closed

@@ -1,0 +1,153 @@
+"""A job that is checked and measured, but whose files are not yet read. Making one needs no network."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from rvp.item_list import copy_items
+from rvp.profiles import home
+from rvp.scratch import Scratch
+from rvp_data.paths import shown
+from rvp_data.scan import Scan, scan, scan_as, scan_workdir, unreadable
+from rvp_protocol.errors import BadInput
+from rvp_protocol.job import ITEMS_FILE, Array, Files, Lines, Stage
+from rvp_protocol.jobfile import MAX_JOB_FILE_BYTES, JobPlan, StagePlan, plan_from_file, plan_from_keys
+from rvp_protocol.jobfile.keys import read_key
+from rvp_protocol.jobfile.values import from_python
+from rvp_protocol.manifests import Upload
+
+
+class Part(NamedTuple):
+    """Stages that name the same path under the same key share one upload."""
+
+    key: str
+    path: str
+
+
+class Draft:
+    def __init__(self, plan: JobPlan, base: Path, output: Path | None) -> None:
+        """Paths are relative to `base`. `output` is the folder that results will be saved in."""
+        self.plan = plan
+        self.scans: dict[Part, Scan] = {}
+        self._base = base
+        self._output = output
+        self._line_counts: dict[str, int] = {}
+        self._scratch: Scratch | None = None
+        try:
+            self.tasks = sum(map(self._measure, plan.stages))
+        except BaseException:
+            self.close()
+            raise
+        self.size_bytes = sum(each.size_bytes for each in self.scans.values())
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, object], output: Path | None = None) -> Self:
+        return cls(plan_from_keys(keys), Path(), output)
+
+    @classmethod
+    def from_file(cls, path: Path, overrides: Mapping[str, object], output: Path | None = None) -> Self:
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_JOB_FILE_BYTES + 1)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        return cls(plan_from_file(data, str(path), _anchored(overrides)), path.parent, output)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.close()
+
+    def stages(self, uploads: Mapping[Part, Upload]) -> tuple[Stage, ...]:
+        return tuple(self._stage(stage, uploads) for stage in self.plan.stages)
+
+    def _stage(self, stage: StagePlan, uploads: Mapping[Part, Upload]) -> Stage:
+        fanout: Array | Lines | Files | None = stage.array
+        if stage.each_line:
+            fanout = Lines(uploads[Part("each_line", stage.each_line)], self._count_items(stage))
+        elif stage.each_file:
+            fanout = Files(stage.each_file, self._count_items(stage))
+        return Stage(
+            name=stage.name,
+            command=stage.command,
+            needs=stage.needs,
+            workdir=uploads[Part("workdir", stage.workdir)] if stage.workdir else None,
+            inputs={name: uploads[Part("inputs", path)] for name, path in stage.inputs.items()},
+            outputs=stage.outputs,
+            env=stage.env,
+            fanout=fanout,
+            batch=stage.batch,
+            resources=stage.resources,
+            timeout_s=stage.timeout_s,
+            retries=stage.retries,
+        )
+
+    def _measure(self, stage: StagePlan) -> int:
+        """Scan what the stage uploads, and count its tasks."""
+        for path in stage.inputs.values():
+            self._scan(Part("inputs", path), lambda source: scan(source, follow_links=True))
+        if stage.workdir:
+            self._scan(Part("workdir", stage.workdir), self._scan_workdir)
+        if written := stage.each_line:
+            self._scan(Part("each_line", written), lambda source: self._scan_lines(written, source))
+        if stage.each_file:
+            self._check_files(stage.inputs[stage.each_file], batched=stage.batch is not None)
+        return -(-self._count_items(stage) // (stage.batch or 1))
+
+    def _count_items(self, stage: StagePlan) -> int:
+        if stage.each_line:
+            return self._line_counts[stage.each_line]
+        if stage.each_file:
+            return self.scans[Part("inputs", stage.inputs[stage.each_file])].files
+        return stage.array.count if stage.array else 1
+
+    def _resolve(self, path: str) -> Path:
+        return self._base / os.path.expanduser(path)
+
+    def _scan(self, part: Part, how: Callable[[Path], Scan]) -> None:
+        if part not in self.scans:
+            self.scans[part] = how(self._resolve(part.path))
+
+    def _scan_workdir(self, source: Path) -> Scan:
+        if source.is_file():
+            raise BadInput(f"workdir is {shown(source)}, which is a file. Name the folder that holds it.")
+        inputs = [self._resolve(path) for stage in self.plan.stages for path in stage.inputs.values()]
+        # The home folder holds tokens and keys, which no node may see.
+        leave_out: Sequence[Path | None] = [*inputs, self._output, home()]
+        return scan_workdir(source, [path for path in leave_out if path])
+
+    def _scan_lines(self, written: str, source: Path) -> Scan:
+        self._scratch = self._scratch or Scratch(home() / "scratch")
+        copy = self._scratch.path / str(len(self.scans))
+        self._line_counts[written] = copy_items(source, copy)
+        return scan_as(ITEMS_FILE, copy)
+
+    def _check_files(self, path: str, batched: bool) -> None:
+        files = self.scans[Part("inputs", path)]
+        if not files.files:
+            raise BadInput(f"{shown(path)} has no files, so each_file has nothing to run. Check the path.")
+        for found in files.found if batched else ():
+            if found.kind == "file" and "\n" in found.path:
+                raise BadInput(
+                    f"{shown(found.path)} has a line break, which $RVP_ITEMS can't hold. Rename it."
+                )
+
+
+def _anchored(overrides: Mapping[str, object]) -> dict[str, object]:
+    """Their paths are relative to the current folder, where a job file's own are relative to the file."""
+
+    def anchor(path: str) -> Path:
+        return Path(os.path.expanduser(path)).absolute()
+
+    keys = dict(overrides)
+    for key in ("workdir", "each_line", "inputs"):
+        if keys.get(key) is not None:
+            given = read_key(key, from_python(keys[key], key))
+            keys[key] = {name: anchor(given[name]) for name in given} if key == "inputs" else anchor(given)
+    return keys

@@ -1,0 +1,97 @@
+"""A job that a tracker has accepted.
+
+The modules that move data are imported where they are used, so that a script which only asks for a
+status starts fast.
+"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rvp.connection import Connection
+from rvp.keys import PathArgument
+from rvp.progress import BRIEF_PATIENCE_S, HOLDER_PATIENCE_S, OnProgress, Watcher, unwatched
+from rvp_protocol import job as protocol
+from rvp_protocol.api import JobStatus, State, TaskInfo
+from rvp_protocol.ids import Id
+
+if TYPE_CHECKING:
+    from rvp.following import Event
+    from rvp.live import Log
+    from rvp.outputs import Saved
+    from rvp.results import TaskResult
+
+
+def read_spec(connection: Connection, job: str) -> protocol.Job:
+    signed = connection.tracker.spec(job)
+    return signed.verify(protocol.Job, signed.signer)
+
+
+class Job:
+    """Made by `Network.submit` and `Network.job`."""
+
+    def __init__(self, connection: Connection, spec: protocol.Job) -> None:
+        self.id: Id = spec.id
+        self._connection = connection
+        self._spec = spec
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    def status(self) -> JobStatus:
+        return self._connection.tracker.status(self.id)
+
+    def tasks(self, state: State | str | None = None) -> Iterator[TaskInfo]:
+        """Each task's state and attempts as they are now, in stage and task order."""
+        return self._connection.tracker.tasks(self.id, state)
+
+    def results(self) -> Iterator["TaskResult"]:
+        """Every task in stage and task order, each as soon as it and those before it have ended."""
+        for tasks in self._result_lists():
+            yield from tasks
+
+    def logs(
+        self, follow: bool = False, stage: str | None = None, task: int | None = None
+    ) -> Iterator["Log"]:
+        """The tasks' stdout and stderr so far. With `follow`, to their end, and the first unfinished live."""
+        from rvp.live import Log
+
+        return (event for event in self._events(follow, stage, task) if isinstance(event, Log))
+
+    def wait(self, on_status: Callable[[JobStatus], None] = unwatched) -> JobStatus:
+        """Until the job has ended and its cost is final. A job that failed is no error: see `state`."""
+        from rvp.feed import statuses
+
+        for status in statuses(self._connection.tracker, self.id):
+            on_status(status)
+        return status
+
+    def get(self, folder: PathArgument, concat: bool = False, on_progress: OnProgress = unwatched) -> "Saved":
+        """Save the outputs of the tasks that have ended, as `rvp get` does."""
+        from rvp.outputs import save_outputs
+
+        watcher = Watcher(BRIEF_PATIENCE_S, on_progress)
+        return save_outputs(self._connection, self._spec, Path(folder), concat, watcher)
+
+    def cancel(self) -> JobStatus:
+        return self._connection.tracker.cancel(self.id)
+
+    def rerun(self) -> "Job":
+        """The same job again, on the data that nodes already hold."""
+        from rvp.submission import submit_again
+
+        return Job(self._connection, submit_again(self._connection, self._spec))
+
+    def _result_lists(self) -> Iterator[list["TaskResult"]]:
+        from rvp.reading import read_results
+
+        return read_results(self._connection, self._spec)
+
+    def _events(self, follow: bool, stage: str | None, task: int | None) -> Iterator["Event"]:
+        from rvp.following import Following
+        from rvp.order import select
+        from rvp.results import STREAMS
+
+        watcher = Watcher(HOLDER_PATIENCE_S if follow else BRIEF_PATIENCE_S)
+        following = Following(self._connection, self._spec, select(self._spec, stage, task), STREAMS, watcher)
+        return following.to_the_end(live=True) if follow else following.so_far()

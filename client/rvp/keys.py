@@ -1,0 +1,41 @@
+"""The job file's keys, typed for Python. `docs/job-file.md` says what each means."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from os import PathLike
+from typing import TypedDict
+
+PathArgument = str | PathLike[str]
+Command = str | Sequence[str]
+"""A shell string, or a program and its arguments."""
+
+
+class _SharedKeys(TypedDict, total=False):
+    workdir: PathArgument
+    inputs: Mapping[str, PathArgument]
+    outputs: str | Sequence[str]
+    env: Mapping[str, str]
+    array: str | range | Sequence[int]
+    each_line: PathArgument
+    each_file: str
+    batch: int
+    cpus: float
+    memory: str | int
+    """With a unit, or bytes."""
+    disk: str | int
+    timeout: str | float
+    """With a unit, or seconds."""
+    retries: int
+    image: str
+    network: str
+
+
+class StageKeys(_SharedKeys, total=False):
+    run: Command
+    needs: str | Sequence[str]
+
+
+class JobKeys(_SharedKeys, total=False):
+    name: str
+    budget: str | float | Decimal
+    stages: Mapping[str, StageKeys]

@@ -1,0 +1,1 @@
+"""A network on loopback, made of the real programs, for trying things out."""

@@ -1,0 +1,66 @@
+"""What a local network remembers between commands."""
+
+import random
+import socket
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from rvp_data.home import write_private
+from rvp_protocol.errors import BadInput
+
+VERSION = 1
+HOST = "127.0.0.1"
+_PORTS = range(20_000, 32_768)
+"""Below those that Linux gives to outgoing connections, so that ours stay free while we are down."""
+
+
+class NodeRecord(Struct):
+    cpus: int
+    pid: int | None = None
+
+
+class Record(Struct):
+    region: str
+    port: int
+    peer_port: int
+    login: str | None = None
+    """Set once the tenant is funded."""
+    pid: int | None = None
+    nodes: list[NodeRecord] = []
+    version: int = VERSION
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+
+def read_record(directory: Path) -> Record | None:
+    path = directory / "network.json"
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=Record)
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise BadInput(f"{path} is damaged ({error}). Remove {directory} to start afresh.") from None
+    if record.version != VERSION:
+        raise BadInput(f"{path} has version {record.version}, and this RVP reads {VERSION}. Upgrade RVP.")
+    return record
+
+
+def write_record(directory: Path, record: Record) -> None:
+    write_private(directory / "network.json", msgspec.json.format(msgspec.json.encode(record)))
+
+
+def new_record(region: str) -> Record:
+    ports = filter(is_free, random.SystemRandom().sample(_PORTS, 100))
+    return Record(region, next(ports), next(ports))
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,139 @@
+"""Brings a local network up from any state: new, stopped, or partly dead."""
+
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from rvp.local.programs import NODE, TRACKER, Program, Started
+from rvp.local.record import HOST, NodeRecord, Record, is_free, write_record
+from rvp.tracker import Tracker
+from rvp_protocol.access import Login
+from rvp_protocol.errors import BadInput, Refused, Unreachable
+from rvp_protocol.ids import PeerId
+
+T = TypeVar("T")
+
+TENANT = "local"
+CREDIT = "100"
+START_TIMEOUT_S = 60.0
+_TIMEOUT_PER_NODE_S = 5.0
+_PAUSE_S = 0.05
+
+
+class _NodeStatus(Struct):
+    id: PeerId
+    state: str
+    tracker_connected: bool
+    paused_because: str | None = None
+
+
+def tracker_program(directory: Path) -> Program:
+    return Program(TRACKER, directory / "tracker")
+
+
+def node_program(directory: Path, index: int) -> Program:
+    return Program(NODE, directory / f"node-{index + 1}")
+
+
+class Starting:
+    def __init__(self, directory: Path, record: Record) -> None:
+        self._directory = directory
+        self._record = record
+        self._tracker = tracker_program(directory)
+        self._nodes = [node_program(directory, index) for index in range(len(record.nodes))]
+        self._started: list[Started] = []
+
+    def run(self, is_new: bool) -> list[PeerId]:
+        """Gives the nodes' ids, once the tracker has them all online."""
+        record = self._record
+        if is_new:
+            self._tracker.ask(
+                "init", "--region", record.region, "--url", record.url, "--peer-port", str(record.peer_port)
+            )
+        self._save()
+        if record.login is None:
+            record.login = self._tracker.ask("account", TENANT, "--credit", CREDIT)
+            self._save()
+        self._start_tracker()
+        with closing(Tracker(Login.parse(record.login))) as api, ThreadPoolExecutor(os.cpu_count()) as pool:
+            self._until(api.balance)
+            for index, invite in enumerate(pool.map(self._invite_for, self._nodes)):
+                self._start_node(self._nodes[index], record.nodes[index], invite)
+            # Asking a node takes a process, which would only slow those that are still starting.
+            self._until(lambda: self._check_all_seen(api))
+            ids = list(pool.map(lambda node: self._until(lambda: _online_id(node)), self._nodes))
+            self._until(lambda: _check_online(api, ids))
+        return ids
+
+    def _start_tracker(self) -> None:
+        if self._tracker.runs_as(self._record.pid):
+            return
+        for port in (self._record.port, self._record.peer_port):
+            if not is_free(port):
+                raise BadInput(
+                    f"Port {port}, which the local tracker uses, is taken. Stop the program that listens "
+                    f"there, or remove {self._directory} to start afresh."
+                )
+        self._record.pid = self._start(self._tracker, "run")
+        self._save()
+
+    def _invite_for(self, node: Program) -> str | None:
+        joined = (node.directory / "node.toml").exists()
+        return None if joined else self._tracker.ask("invite")
+
+    def _start_node(self, node: Program, record: NodeRecord, invite: str | None) -> None:
+        if node.runs_as(record.pid):
+            return
+        if invite:
+            limits = "--slots", str(record.cpus), "--cpus", str(record.cpus)
+            record.pid = self._start(node, "join", invite, "--yes", "--system", "--listen", HOST, *limits)
+        else:
+            record.pid = self._start(node, "run")
+        self._save()
+
+    def _start(self, program: Program, *arguments: str) -> int:
+        self._started.append(started := program.start(*arguments))
+        return started.process.pid
+
+    def _check_all_seen(self, api: Tracker) -> None:
+        seen = sum(node.state != "offline" for node in api.nodes())
+        if seen < len(self._nodes):
+            raise Unreachable(
+                f"Only {seen} of {len(self._nodes)} nodes are online. See the logs in {self._directory}."
+            )
+
+    def _until(self, attempt: Callable[[], T]) -> T:
+        deadline = time.monotonic() + START_TIMEOUT_S + _TIMEOUT_PER_NODE_S * len(self._nodes)
+        while True:
+            for started in self._started:
+                started.check_alive()
+            try:
+                return attempt()
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_PAUSE_S)
+
+    def _save(self) -> None:
+        write_record(self._directory, self._record)
+
+
+def _online_id(node: Program) -> PeerId:
+    status = msgspec.json.decode(node.ask("status", "--json"), type=_NodeStatus)
+    if status.state == "paused":
+        raise Refused(f"{node.directory.name} takes no work: {status.paused_because}")
+    if not status.tracker_connected:
+        raise Unreachable(f"{node.directory.name} does not reach the tracker. See {node.log}.")
+    return status.id
+
+
+def _check_online(api: Tracker, ids: list[PeerId]) -> None:
+    if missing := set(ids) - {node.id for node in api.nodes() if node.state == "online"}:
+        raise Unreachable(f"The tracker has {len(missing)} of the nodes out of its pool. See `rvp nodes`.")

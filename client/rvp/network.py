@@ -1,0 +1,94 @@
+"""A tenant's way into one network."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self, Unpack
+
+from msgspec.structs import replace
+
+from rvp.connection import Connection
+from rvp.job import Job, read_spec
+from rvp.keys import Command, JobKeys, PathArgument
+from rvp.profiles import find_login, save_profile
+from rvp.progress import OnProgress, unwatched
+from rvp_protocol.access import Login
+from rvp_protocol.api import Balance, JobSummary, NodeInfo
+from rvp_protocol.errors import BadInput
+
+DEFAULT_PROFILE = "default"
+
+
+class Network:
+    """Made by `connect`. Threads may share one. Close it, or use it in a `with` block."""
+
+    def __init__(self, login: Login) -> None:
+        self.url = login.url
+        self._connection = Connection(login)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Jobs go on without us."""
+        self._connection.close()
+
+    def submit(
+        self, run: Command | None = None, *, on_progress: OnProgress = unwatched, **keys: Unpack[JobKeys]
+    ) -> Job:
+        """Takes the keys of a job file. Returns once nodes hold the data and the tracker has the job."""
+        from rvp.draft import Draft
+        from rvp.submission import submit
+
+        with Draft.from_keys({"run": run, **keys}) as draft:
+            return Job(self._connection, submit(self._connection, draft, on_progress))
+
+    def submit_file(
+        self, path: PathArgument, *, on_progress: OnProgress = unwatched, **keys: Unpack[JobKeys]
+    ) -> Job:
+        """`keys` win over those at the top of the job file."""
+        from rvp.draft import Draft
+        from rvp.submission import submit
+
+        with Draft.from_file(Path(path), keys) as draft:
+            return Job(self._connection, submit(self._connection, draft, on_progress))
+
+    def job(self, job: str) -> Job:
+        """By its id, a unique prefix of one, or "last"."""
+        return Job(self._connection, read_spec(self._connection, job))
+
+    def jobs(self) -> Iterator[JobSummary]:
+        """Newest first."""
+        return self._connection.tracker.jobs()
+
+    def nodes(self) -> Iterator[NodeInfo]:
+        return self._connection.tracker.nodes()
+
+    def balance(self) -> Balance:
+        return self._connection.tracker.balance()
+
+
+def connect(tracker: str | None = None, *, token: str | None = None, profile: str | None = None) -> Network:
+    """`tracker` is a URL or a login string. By default: `$RVP_TRACKER`, or else the current profile.
+
+    Nothing is sent until the first call.
+    """
+    return Network(find_login(tracker, token, profile))
+
+
+def login(tracker: str, *, token: str | None = None, profile: str = DEFAULT_PROFILE) -> str:
+    """Check a login, store it and make it the current profile. Gives the name of its project."""
+    given = Login.parse(tracker)
+    given = replace(given, token=token or given.token)
+    if not given.token:
+        raise BadInput(
+            f"{given.url} comes with no token. Give all of the login string, in quotes, or --token."
+        )
+    if not (profile and profile.isprintable()):
+        raise BadInput("A profile needs a name of printable characters, such as 'work'.")
+    with Network(given) as network:
+        session, _ = network._connection.signer()
+    save_profile(profile, given)
+    return session.project_name

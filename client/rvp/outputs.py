@@ -1,0 +1,114 @@
+"""Saves what a job's tasks left in `$RVP_OUT`."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct
+
+from rvp.connection import Connection
+from rvp.feed import Feed
+from rvp.order import Order, Waiting, select
+from rvp.progress import Watcher
+from rvp.reading import open_runs
+from rvp.result_files import ResultFiles
+from rvp.waiting import checkpoint
+from rvp_data.paths import parent, shown
+from rvp_data.target import Target
+from rvp_protocol.errors import BadInput
+from rvp_protocol.job import Job
+from rvp_protocol.leases import Result, ResultPaths
+
+
+class Saved(Struct):
+    tasks: int = 0
+    """Those whose outputs were saved, counting ones that left none."""
+    files: int = 0
+    size_bytes: int = 0
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse at the start a folder that results could not be saved in at the end."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise BadInput(f"{shown(nearest)} is not a folder. Move it away, or name another.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"You may not write in {shown(nearest)}. Name another folder.")
+
+
+def save_outputs(connection: Connection, job: Job, folder: Path, concat: bool, watcher: Watcher) -> Saved:
+    """Those of the tasks that have ended so far. `concat` leaves out the tasks that failed."""
+    check_folder(folder)
+    saved = Saved()
+    with closing(Target(folder)) as target:
+        tasks = _ended_tasks(connection, job, watcher, saved, only_succeeded=concat)
+        if concat:
+            _concatenate(job, tasks, folder, target, saved)
+        else:
+            for files, result in tasks:
+                stage = job.stages[files.run.stage]
+                place = folder / (stage.name if job.staged else "")
+                files.extract(result, place / str(stage.label(result.task)) if stage.fanout else place)
+                saved.files += sum(entry.kind == "file" for entry in files.outputs(result))
+    return saved
+
+
+def _ended_tasks(
+    connection: Connection, job: Job, watcher: Watcher, saved: Saved, only_succeeded: bool
+) -> Iterator[tuple[ResultFiles, Result]]:
+    """Those with outputs, which have been fetched."""
+    order = Order(select(job), follow=False)
+    feed = Feed(connection.tracker, job.id)
+    for step in order:
+        if isinstance(step, Waiting):
+            order.add(feed.next(0) if order.page else feed.now())
+        elif isinstance(step, list):
+            opened = open_runs(connection, job, [run for run in step if run.accepted], watcher)
+            for files in opened:
+                files.start_fetching()
+            for files in opened:
+                files.fetch_outputs()
+                for result in files.run.results:
+                    checkpoint()
+                    if result.succeeded or not only_succeeded:
+                        saved.tasks += 1
+                        if entries := files.outputs(result):
+                            saved.size_bytes += sum(entry.size_bytes for entry in entries)
+                            yield files, result
+
+
+def _concatenate(
+    job: Job, tasks: Iterator[tuple[ResultFiles, Result]], folder: Path, target: Target, saved: Saved
+) -> None:
+    """Files grow in a draft folder, which holds no link, and replace earlier ones only when whole."""
+    with tempfile.TemporaryDirectory(prefix=".rvp-", dir=folder) as drafts:
+        for files, result in tasks:
+            stage = f"{job.stages[files.run.stage].name}/" if job.staged else ""
+            outputs = f"{ResultPaths.of(result.task).outputs}/"
+            for entry in files.outputs(result):
+                path = stage + entry.path.removeprefix(outputs)
+                if entry.kind == "link":
+                    target.make_link(path, entry.target)
+                elif entry.kind == "file":
+                    _append(Path(drafts), path, files.read(entry), entry.executable)
+        for above, _, names in os.walk(drafts):
+            for name in names:
+                path = os.path.relpath(os.path.join(above, name), drafts)
+                os.rename(os.path.join(drafts, path), name, dst_dir_fd=target.make_folder(parent(path)))
+                saved.files += 1
+
+
+def _append(drafts: Path, path: str, parts: Iterator[bytes], executable: bool) -> None:
+    draft = drafts / path
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o755 if executable else 0o644)
+    except (FileExistsError, IsADirectoryError, NotADirectoryError):
+        raise BadInput(
+            f"On the way to {shown(path)}, one task has a file where another has a folder. "
+            "Get the outputs without joining them."
+        ) from None
+    with open(descriptor, "wb") as file:
+        file.writelines(parts)

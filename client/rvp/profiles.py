@@ -1,0 +1,106 @@
+"""Where a tenant's state lives, and which stored login a command uses."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from rvp_protocol.access import Login
+from rvp_protocol.errors import BadInput, Refused
+
+VERSION = 1
+
+
+class _Profiles(Struct):
+    version: int = VERSION
+    current: str | None = None
+    logins: dict[str, Login] = {}
+
+
+def home() -> Path:
+    if folder := os.environ.get("RVP_HOME"):
+        return Path(folder).expanduser().resolve()
+    from platformdirs import user_data_path
+
+    return user_data_path("rvp").resolve()
+
+
+def find_login(tracker: str | None, token: str | None, profile: str | None) -> Login:
+    """Arguments come before the environment, and the environment before the current profile.
+
+    A stored token goes only to the URL that it was stored for.
+    """
+    if tracker and profile:
+        raise BadInput("A tracker and a profile each name a network. Give only one of them.")
+    if profile:
+        login = _stored(profile)
+        return Login(login.url, token or login.token, login.cert)
+    if tracker:
+        login = Login.parse(tracker)
+        token = token or login.token
+    elif tracker := os.environ.get("RVP_TRACKER"):
+        login = Login.parse(tracker)
+    else:
+        login = _stored(None)
+    token = token or os.environ.get("RVP_TOKEN") or login.token
+    known = Login(login.url) if token and login.cert else _stored_for(login.url)
+    if not (token := token or known.token):
+        raise Refused(f"There is no token for {login.url}. Run `rvp login`, or set $RVP_TOKEN.")
+    return Login(login.url, token, login.cert or known.cert)
+
+
+def save_profile(name: str, login: Login) -> None:
+    """Store the login, and make it the current one."""
+    from rvp_data.home import write_private
+
+    with taking_turns(home()):
+        profiles = _read()
+        profiles.logins[name] = login
+        profiles.current = name
+        write_private(_path(), msgspec.json.format(msgspec.json.encode(profiles)))
+
+
+@contextmanager
+def taking_turns(directory: Path) -> Iterator[None]:
+    """Wait until no other process changes what is in the folder."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (directory / "lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _stored(name: str | None) -> Login:
+    profiles = _read()
+    if not profiles.logins:
+        raise BadInput("You are not logged in. Run `rvp login`, or `rvp local up` for a network of your own.")
+    name = name or profiles.current
+    if name not in profiles.logins:
+        raise BadInput(f"There is no profile '{name}'. Choose one of: {', '.join(profiles.logins)}.")
+    return profiles.logins[name]
+
+
+def _stored_for(url: str) -> Login:
+    profiles = _read()
+    names = sorted(profiles.logins, key=lambda name: name != profiles.current)
+    return next((login for name in names if (login := profiles.logins[name]).url == url), Login(url))
+
+
+def _path() -> Path:
+    return home() / "profiles.json"
+
+
+def _read() -> _Profiles:
+    path = _path()
+    try:
+        profiles = msgspec.json.decode(path.read_bytes(), type=_Profiles)
+    except FileNotFoundError:
+        return _Profiles()
+    except ValueError as error:
+        raise BadInput(f"{path} is damaged ({error}). Remove it and log in again.") from None
+    if profiles.version != VERSION:
+        raise BadInput(f"{path} has version {profiles.version}, and this RVP reads {VERSION}. Upgrade RVP.")
+    return profiles

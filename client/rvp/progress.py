@@ -1,0 +1,34 @@
+"""How far a transfer has come."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from rvp_protocol.errors import Unreachable
+
+HOLDER_PATIENCE_S = 120.0
+"""While a job is followed: long enough for a node to restart."""
+BRIEF_PATIENCE_S = 3.0
+
+
+class Progress(Struct, frozen=True):
+    step: Literal["reading", "uploading", "fetching"]
+    done_bytes: int
+    total_bytes: int
+
+
+OnProgress = Callable[[Progress], None]
+"""Called on the thread that made the blocking call."""
+
+
+def unwatched(_: object) -> None:
+    """Stands in for a callback that the caller did not give."""
+
+
+class Watcher(Struct, frozen=True):
+    """How long a fetch waits for holders that are away, and who hears how it goes."""
+
+    patience_s: float
+    on_progress: OnProgress = unwatched
+    on_away: Callable[[Unreachable], None] = unwatched

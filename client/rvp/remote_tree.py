@@ -1,0 +1,83 @@
+"""A manifest that nodes hold, read through a temporary store of its own."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from rvp.connection import Connection
+from rvp.peers import Call
+from rvp.progress import Progress, Watcher
+from rvp.scratch import remove_folder
+from rvp.waiting import patiently
+from rvp_data.index import Index
+from rvp_data.store import ChunkStore
+from rvp_data.tree import Entry, Tree
+from rvp_net.host import Host
+from rvp_net.transfer import Fetcher
+from rvp_protocol.holding import Source
+from rvp_protocol.ids import Hash, Key
+
+T = TypeVar("T")
+
+_SMALL_BYTES = 256 << 10
+"""A manifest up to this size comes whole, in one round trip."""
+
+
+class RemoteTree:
+    """Making one starts the fetch of its listing. Its store is removed when it is dropped."""
+
+    def __init__(
+        self, connection: Connection, source: Source, key_of: Callable[[Index], Key], watcher: Watcher
+    ) -> None:
+        self._connection = connection
+        self._source = source
+        self._key_of = key_of
+        self._watcher = watcher
+        self._store = ChunkStore(connection.new_folder())
+        weakref.finalize(self, remove_folder, self._store.directory)
+        self._whole = source.manifest.size_bytes <= _SMALL_BYTES
+        self._tree: Tree | None = None
+        self._fetched: set[Hash] = set()
+        self._opening: Call[Index] | None = connection.peers().start(self._fetch_listing)
+
+    @property
+    def tree(self) -> Tree:
+        def attempt() -> Index:
+            opening, self._opening = self._opening, None
+            return (opening or self._connection.peers().start(self._fetch_listing)).result()
+
+        if self._tree is None:
+            self._tree = Tree(self._store, self._source.manifest, self._key_of(self._patiently(attempt)))
+        return self._tree
+
+    def fetch(self, entries: Iterable[Entry]) -> None:
+        """Get what reading these entries needs."""
+        if self._whole:
+            return
+        entries = list(entries)
+        ids = [id for id in self.tree.chunks_of(entries) if id not in self._fetched]
+        total_bytes = sum(entry.size_bytes for entry in entries)
+        sizes: list[int] = []
+
+        async def fetch_chunks(host: Host) -> None:
+            await Fetcher(host, self._store).chunks(ids, self._source.holders, sizes.append)
+
+        def report() -> None:
+            self._watcher.on_progress(Progress("fetching", min(sum(sizes), total_bytes), total_bytes))
+
+        if ids:
+            self._patiently(lambda: self._connection.peers().start(fetch_chunks).result(report))
+            self._fetched.update(ids)
+
+    def read(self, entry: Entry, start: int = 0) -> Iterator[bytes]:
+        self._connection.check_open()
+        self.fetch([entry])
+        return self.tree.read(entry, start)
+
+    async def _fetch_listing(self, host: Host) -> Index:
+        fetcher = Fetcher(host, self._store)
+        fetch = fetcher.whole if self._whole else fetcher.listing
+        return await fetch(self._source.manifest, self._source.holders)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        return patiently(attempt, self._watcher.patience_s, self._watcher.on_away)

@@ -1,0 +1,95 @@
+"""The files that the tasks of a run left: outputs, stdout and stderr."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rvp.backlog import Run
+from rvp.connection import Connection
+from rvp.progress import Watcher
+from rvp_protocol.direct import Stream
+from rvp_protocol.errors import Refused
+from rvp_protocol.ids import Key, short
+from rvp_protocol.leases import Result, ResultPaths
+
+if TYPE_CHECKING:
+    from rvp.remote_tree import RemoteTree
+    from rvp_data.tree import Entry
+
+
+class ResultFiles:
+    """Nothing is fetched until it is asked for, and nothing is given out before its digest is checked."""
+
+    def __init__(self, connection: Connection, job_key: Key, run: Run, watcher: Watcher) -> None:
+        self.run = run
+        self._connection = connection
+        self._job_key = job_key
+        self._watcher = watcher
+        self._remote: RemoteTree | None = None
+        self._checked: set[int] = set()
+
+    def start_fetching(self) -> None:
+        if any(result.digest for result in self.run.results):
+            self._open()
+
+    def fetch_logs(self, streams: Sequence[Stream]) -> None:
+        """Those of all the run's tasks at once, which saves a round trip for each."""
+        self._fetch(self._log(result, stream) for result in self.run.results for stream in streams)
+
+    def fetch_outputs(self) -> None:
+        self._fetch(entry for result in self.run.results for entry in self.outputs(result))
+
+    def log_bytes(self, result: Result, stream: Stream) -> int:
+        entry = self._log(result, stream)
+        return entry.size_bytes if entry else 0
+
+    def read_log(self, result: Result, stream: Stream, start: int = 0) -> Iterator[bytes]:
+        entry = self._log(result, stream)
+        return self.read(entry, start) if entry else iter(())
+
+    def outputs(self, result: Result) -> Sequence["Entry"]:
+        return self._verified(result).tree.under(ResultPaths.of(result.task).outputs) if result.digest else ()
+
+    def read(self, entry: "Entry", start: int = 0) -> Iterator[bytes]:
+        return self._open().read(entry, start)
+
+    def extract(self, result: Result, folder: Path) -> None:
+        entries = self.outputs(result)
+        self._fetch(entries)
+        self._open().tree.extract(entries, folder, strip=ResultPaths.of(result.task).outputs)
+
+    def _log(self, result: Result, stream: Stream) -> "Entry | None":
+        if not result.digest:
+            return None
+        paths = ResultPaths.of(result.task)
+        return self._verified(result).tree.get(paths.stdout if stream == "stdout" else paths.stderr)
+
+    def _fetch(self, entries: Iterable["Entry | None"]) -> None:
+        if found := [entry for entry in entries if entry]:
+            self._open().fetch(found)
+
+    def _verified(self, result: Result) -> "RemoteTree":
+        remote = self._open()
+        if result.task not in self._checked:
+            if remote.tree.digest(ResultPaths.of(result.task).digested) != result.digest:
+                raise self._false("are not those that it signed for")
+            self._checked.add(result.task)
+        return remote
+
+    def _open(self) -> "RemoteTree":
+        if self._remote is None:
+            from rvp.remote_tree import RemoteTree  # Tasks that leave nothing never load libp2p.
+            from rvp_data.tree import manifest_key
+
+            if self.run.source is None:
+                raise self._false("were never stored")
+            key = self._job_key
+            self._remote = RemoteTree(
+                self._connection, self.run.source, lambda index: manifest_key(key, index), self._watcher
+            )
+        return self._remote
+
+    def _false(self, what: str) -> Refused:
+        return Refused(
+            f"The results from node {short(self.run.node)} {what}. Rerun the job, and tell the admin."
+        )

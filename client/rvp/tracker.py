@@ -1,0 +1,78 @@
+"""The routes of the tracker's API, typed. Each is safe to ask twice."""
+
+from collections.abc import Iterator
+
+from rvp.transport import Transport
+from rvp_protocol import api
+from rvp_protocol.access import Login
+from rvp_protocol.errors import BadInput
+from rvp_protocol.holding import Grant
+from rvp_protocol.ids import PeerId
+from rvp_protocol.job import Job
+from rvp_protocol.signing import Signed
+
+
+class Tracker:
+    def __init__(self, login: Login) -> None:
+        self.url = login.url
+        self._http = Transport(login)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def session(self) -> api.Session:
+        return self._http.get("/session", api.Session)
+
+    def add_key(self, key: PeerId) -> api.Session:
+        return self._http.post("/keys", api.AddKey(key), api.Session)
+
+    def balance(self) -> api.Balance:
+        return self._http.get("/balance", api.Balance)
+
+    def node_page(self, cursor: str | None) -> api.NodePage:
+        return self._http.get("/nodes", api.NodePage, cursor=cursor)
+
+    def nodes(self) -> Iterator[api.NodeInfo]:
+        yield from (page := self.node_page(None)).nodes
+        while page.next:
+            yield from (page := self.node_page(page.next)).nodes
+
+    def grant(self, request: api.AskGrant) -> Signed[Grant]:
+        return self._http.post("/grants", request, Signed[Grant])
+
+    def submit(self, submission: api.Submission) -> api.JobStatus:
+        return self._http.post("/jobs", submission, api.JobStatus)
+
+    def job_page(self, cursor: str | None) -> api.JobPage:
+        return self._http.get("/jobs", api.JobPage, cursor=cursor)
+
+    def jobs(self) -> Iterator[api.JobSummary]:
+        yield from (page := self.job_page(None)).jobs
+        while page.next:
+            yield from (page := self.job_page(page.next)).jobs
+
+    def status(self, job: str) -> api.JobStatus:
+        return self._http.get(_path(job), api.JobStatus)
+
+    def spec(self, job: str) -> Signed[Job]:
+        return self._http.get(f"{_path(job)}/spec", Signed[Job])
+
+    def task_page(self, job: str, state: str | None, cursor: str | None) -> api.TaskPage:
+        return self._http.get(f"{_path(job)}/tasks", api.TaskPage, state=state, cursor=cursor)
+
+    def tasks(self, job: str, state: str | None) -> Iterator[api.TaskInfo]:
+        yield from (page := self.task_page(job, state, None)).tasks
+        while page.next:
+            yield from (page := self.task_page(job, state, page.next)).tasks
+
+    def cancel(self, job: str) -> api.JobStatus:
+        return self._http.post(f"{_path(job)}/cancel", None, api.JobStatus)
+
+    def results(self, job: str, after: int, wait_s: float) -> api.ResultPage:
+        return self._http.get(f"{_path(job)}/results", api.ResultPage, after=after, wait_s=wait_s)
+
+
+def _path(job: str) -> str:
+    if not job.isascii() or not job.replace("-", "").isalnum():
+        raise BadInput(f"'{job[:80]}' names no job. Give an id from `rvp jobs`, the start of one, or `last`.")
+    return f"/jobs/{job}"

@@ -1,0 +1,46 @@
+"""How blocking calls wait: they try again while the other side is away, and they can be called off."""
+
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rvp_protocol.errors import RvpError, Unreachable
+
+T = TypeVar("T")
+
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 1.0
+
+cancel_check: ContextVar[Callable[[], None]] = ContextVar("cancel_check", default=lambda: None)
+"""Set by the async twin, whose threads would otherwise go on after their task was cancelled."""
+
+
+class Closed(RvpError):
+    def __init__(self) -> None:
+        super().__init__("The network is closed. Use it, and its jobs, inside its `with` block.")
+
+
+def checkpoint() -> None:
+    cancel_check.get()()
+
+
+def patiently(
+    attempt: Callable[[], T], patience_s: float, on_away: Callable[[Unreachable], None] | None = None
+) -> T:
+    """Try until `patience_s` after the first failure. `on_away` hears of that failure only."""
+    deadline = None
+    pause_s = _FIRST_PAUSE_S
+    while True:
+        checkpoint()
+        try:
+            return attempt()
+        except Unreachable as error:
+            if deadline is None:
+                deadline = time.monotonic() + patience_s
+                if on_away:
+                    on_away(error)
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
