@@ -1,0 +1,1 @@
+"""rvp-node: runs leased tasks in sandboxes, and holds data for its peers."""

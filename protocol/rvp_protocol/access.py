@@ -26,11 +26,14 @@ class Invite(Struct, frozen=True, array_like=True):
     def parse(cls, text: str) -> "Invite":
         code = "".join(text.split()).removeprefix(_INVITE_PREFIX)  # Mail and chat wrap long lines.
         try:
-            return wire.decode(base64.urlsafe_b64decode(code + "=="), cls)
+            invite = wire.decode(base64.urlsafe_b64decode(code + "=="), cls)
+            if invite.tracker.addresses:
+                return invite
         except (ValueError, BadInput):
-            raise BadInput(
-                f"That is not a whole invite. Paste all of the text that starts with '{_INVITE_PREFIX}'."
-            ) from None
+            pass
+        raise BadInput(
+            f"That is not a whole invite. Paste all of the text that starts with '{_INVITE_PREFIX}'."
+        )
 
 
 class Login(Struct, frozen=True):

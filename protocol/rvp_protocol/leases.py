@@ -62,6 +62,8 @@ class Ending(StrEnum):
     DISK = "disk"
     LOG = "log"
     TIMEOUT = "timeout"
+    OUTPUT = "output"
+    """Its outputs are past a limit of manifests."""
     STOPPED = "stopped"
     """Cut short by the node, on a revocation or at the end of the allowance. Not the task's failure."""
 

@@ -25,5 +25,7 @@ def reason_for(result: Result, stage: Stage) -> str | None:
             return "too much stdout and stderr; write large results to files in $RVP_OUT"
         case Ending.TIMEOUT:
             return f"timed out after {format_duration(stage.timeout_s)}; raise `timeout`"
+        case Ending.OUTPUT:
+            return "its outputs can't be kept; the end of its stderr says why"
         case Ending.STOPPED:
             return "stopped before its end"

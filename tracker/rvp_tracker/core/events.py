@@ -14,7 +14,7 @@ from rvp_protocol.signing import Signed
 from rvp_tracker.core.records import ReceiptRecord
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, tag=True):
     pass
 
 

@@ -39,11 +39,11 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
         yield from leasing.close_lease(tracker, lease, now, lost=False)
         yield from _note_fault(tracker, stage, node, str(error))
         yield from tasks.advance(tracker, job, now)
-        yield Send(node.id, Revoke(lease.id))
         yield Recall(stale)
         return
 
     lease.receipts += 1
+    lease.heard_at = now
     accepted, claimed_us = _accept(tracker, stage, lease, receipt.results)
     _measure(stage, node, lease, receipt.results)
     if receipt.manifest and accepted:
@@ -150,8 +150,8 @@ def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, results: tuple[Re
     if not finished:
         return
     end_us = finished[-1].start_us + finished[-1].run_us
-    span_s = max(end_us - finished[0].start_us, 1) / 1e6
-    lease.active_at = lease.issued_at + end_us / 1e6
+    span_s = max(lease.when(end_us) - lease.when(finished[0].start_us), 1e-6)
+    lease.active_at = lease.when(end_us)
     stage.pace_s[node.id] = policies.smoothed_pace_s(stage.pace_s.get(node.id), span_s / len(finished))
     stage.record.measured_tasks += len(finished)
     stage.record.measured_s += span_s
@@ -195,4 +195,6 @@ def on_recalled(tracker: Tracker, event: Recalled, now: Seconds) -> Iterator[Eff
         settlement = tracker.region.identity.sign(
             Settlement(stale.lease, stale.number, stale.digest, 0, None)
         )
+        if stale.lease not in tracker.leases:
+            yield Send(stale.node, Revoke(stale.lease))
     yield Send(stale.node, Settle(settlement))

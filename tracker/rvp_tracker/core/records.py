@@ -162,6 +162,12 @@ class LeaseRecord(Named):
     closed_at: Seconds | None = None
     lost: BitMap = field(default_factory=BitMap)
     """Tasks that it may have started and never reported."""
+    heard_at: Seconds | None = None
+    """When its last receipt came."""
+
+    def when(self, offset_us: int) -> Seconds:
+        """A receipt's offset on our own clock. A node can't place it later than we heard of it."""
+        return min(self.issued_at + offset_us / 1e6, self.heard_at or self.issued_at)
 
 
 class ReceiptRecord(Record):

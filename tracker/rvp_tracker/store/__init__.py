@@ -1,0 +1,1 @@
+"""The tracker's SQLite file. All of its SQL is here."""

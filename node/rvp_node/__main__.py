@@ -1,0 +1,3 @@
+from rvp_node.cli import main
+
+main()

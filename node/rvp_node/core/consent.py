@@ -1,0 +1,52 @@
+"""A node runs only what a tenant signed, its tracker leased to it, and its owner's limits allow."""
+
+from rvp_node.core.state import NodeState
+from rvp_protocol.errors import Refused
+from rvp_protocol.ids import origin_of
+from rvp_protocol.job import Job, check_job
+from rvp_protocol.leases import MAX_BLOCK_TASKS, Lease
+from rvp_protocol.link import Offer
+
+BLOCKS_PER_SLOT = 16
+"""Fetching, waiting, running and reporting. A tracker needs two, and some that it has closed may linger."""
+
+
+def lease_order(lease: Lease) -> tuple[int, int]:
+    return origin_of(lease.id).generation, lease.number
+
+
+def verified_lease(node: NodeState, offer: Offer) -> Lease:
+    """Refuses a lease that is forged, another's or played again. Such a lease gets no receipt."""
+    setup = node.setup
+    lease = offer.lease.verify(Lease, setup.tracker)
+    if lease.node != setup.identity.id:
+        raise Refused(f"Lease {lease.id} is for another node.")
+    if lease.boot != setup.boot or lease_order(lease) <= node.newest_lease:
+        raise Refused(f"Lease {lease.id} is old: it was offered before, or to an earlier start of this node.")
+    return lease
+
+
+def verified_job(node: NodeState, offer: Offer, lease: Lease) -> Job:
+    job = offer.job.verify(Job, lease.tenant)
+    if (job.id, offer.job.digest, job.tracker) != (lease.job, lease.job_digest, node.setup.tracker):
+        raise Refused(f"The job is not the one that lease {lease.id} names.")
+    check_job(job)
+    if not 0 <= lease.stage < len(job.stages) or not 0 < len(lease.tasks) <= MAX_BLOCK_TASKS:
+        raise Refused(f"Lease {lease.id} names no stage of its job, or a block of a wrong size.")
+    if lease.tasks.max() >= job.stages[lease.stage].tasks:
+        raise Refused(f"Lease {lease.id} names a task that its job does not have.")
+    return job
+
+
+def check_terms(node: NodeState, lease: Lease, job: Job) -> None:
+    terms, resources = node.setup.terms, job.stages[lease.stage].resources
+    if terms.refusal or node.leaving:
+        raise Refused(f"The node takes no work: {terms.refusal or 'it is shutting down'}.")
+    if not terms.system_image:
+        raise Refused("The node's owner does not offer the `system` image.")
+    if not terms.resources.covers([resources]):
+        raise Refused("A task needs more than the node's owner offers.")
+    if lease.rate < terms.prices.rate(resources) and not node.setup.free_region:
+        raise Refused("The lease pays less than the node's price.")
+    if len(node.blocks) >= BLOCKS_PER_SLOT * terms.slots:
+        raise Refused("The node has too many blocks already.")

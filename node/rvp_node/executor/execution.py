@@ -1,0 +1,164 @@
+"""One block on its way: fetch, wait for a slot, run the tasks in a thread, and report about once a second."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from rvp_net.loop import now
+from rvp_node.core.events import Fetched, Packed, SlotFreed
+from rvp_node.core.state import Block
+from rvp_node.executor.packing import Finished, pack
+from rvp_node.executor.pool import Pool, WarmStage
+from rvp_node.executor.slot import Slot
+from rvp_node.executor.spool import Spool
+from rvp_node.executor.workspace import Swarm
+from rvp_protocol.errors import RvpError
+from rvp_sandbox import Isolation, StopSignal, remove_tree
+
+log = logging.getLogger(__name__)
+
+REPORT_EVERY_S = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    """What all of a node's executions share."""
+
+    swarm: Swarm
+    pool: Pool
+    isolation: Isolation
+    threads: trio.CapacityLimiter
+    post: Callable[[object], None]
+
+
+@dataclass(frozen=True, slots=True)
+class RunningTask:
+    task: int
+    stdout: Spool
+    stderr: Spool
+
+
+def _describe(error: BaseException) -> str:
+    """For the tenant, who has no business with this machine's paths."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RvpError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    log.error("A block failed.", exc_info=error)
+    return "an internal error, which is in the node's log"
+
+
+class Execution:
+    def __init__(self, block: Block, folder: Path, means: Means) -> None:
+        self.block = block
+        self.may_run = trio.Event()
+        self.current: RunningTask | None = None
+        self._folder, self._means = folder, means
+        # The slot's thread and the loop share these two. A deque's pops and appends are atomic.
+        self._unstarted = deque(block.lease.tasks)
+        self._finished: deque[Finished] = deque()
+        self._before_run = trio.CancelScope()
+        self._stop: StopSignal | None = None
+        self._ran = trio.Event()
+        self._fault: str | None = None
+
+    def halt(self) -> None:
+        self._before_run.cancel()
+        if self._stop:
+            self._stop.set()
+
+    def give_back(self) -> tuple[int, ...]:
+        tasks = []
+        # A block that is about to start keeps its first task, or two idle slots would pass it back and forth.
+        spare = len(self._unstarted) - (self.may_run.is_set() and self.current is None)
+        with suppress(IndexError):
+            for _ in range((spare + 1) // 2):
+                tasks.append(self._unstarted.pop())
+        if not self._unstarted:
+            self._before_run.cancel()
+        return tuple(reversed(tasks))
+
+    async def carry_out(self) -> Packed:
+        """Gives the final report. Whatever a tenant's job or a peer does, the node goes on."""
+        last = Packed(self.block.lease.id, final=True)
+        try:
+            with self._means.pool.using(self.block) as stage:
+                with self._before_run:
+                    await stage.workspace.fetch_for(self.block)
+                    self._means.post(Fetched(self.block.lease.id))
+                    await self.may_run.wait()
+                if not self._before_run.cancel_called:
+                    last = await self._run_and_report(stage)
+        except Exception as error:
+            self._fault = _describe(error)
+        if self._fault:
+            log.warning("Gave up lease %s: %s", self.block.lease.id, self._fault)
+        return Packed(last.lease, last.results, last.manifest, last.holding, final=True, fault=self._fault)
+
+    async def clean_up(self) -> None:
+        if self._folder.exists():
+            await trio.to_thread.run_sync(remove_tree, self._folder)
+
+    async def _run_and_report(self, stage: WarmStage) -> Packed:
+        with closing(StopSignal()) as self._stop:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._run_in_thread, stage, self._stop)
+                try:
+                    return await self._report()
+                finally:
+                    self._stop.set()
+
+    async def _report(self) -> Packed:
+        while True:
+            with trio.move_on_after(REPORT_EVERY_S):
+                await self._ran.wait()
+            final = self._ran.is_set()
+            finished = [self._finished.popleft() for _ in range(len(self._finished))]
+            packed = await pack(self._means.swarm, self.block, finished, final=final)
+            if final:
+                return packed
+            if finished:
+                self._means.post(packed)
+
+    async def _run_in_thread(self, stage: WarmStage, stop: StopSignal) -> None:
+        warm = stage.idle_slots.pop() if stage.idle_slots else None
+        try:
+            slot = await trio.to_thread.run_sync(
+                self._run_tasks, stage, warm, stop, limiter=self._means.threads
+            )
+            stage.idle_slots.append(slot)
+        except Exception as error:
+            self._fault = _describe(error)
+        self.current = None
+        self._means.post(SlotFreed(self.block.lease.id))
+        self._ran.set()
+
+    def _run_tasks(self, stage: WarmStage, warm: Slot | None, stop: StopSignal) -> Slot:
+        slot = warm or Slot(self._means.isolation, stage.workspace)
+        try:
+            while not stop.is_set():
+                try:
+                    task = self._unstarted.popleft()
+                except IndexError:
+                    break
+                self._finished.append(self._run_task(slot, task, stop))
+        except BaseException:
+            slot.close()
+            raise
+        return slot
+
+    def _run_task(self, slot: Slot, task: int, stop: StopSignal) -> Finished:
+        stdout, stderr = Spool(self._folder, f"{task}.stdout"), Spool(self._folder, f"{task}.stderr")
+        self.current = RunningTask(task, stdout, stderr)
+        argv, env = slot.prepare(task, self.block.lease.attempt)
+        start_us = int((now() - self.block.arrived_at) * 1e6)
+        outcome = slot.run(argv, env, stdout, stderr, stop)
+        outputs = self._folder / str(task)
+        return Finished(task, start_us, outcome, stdout, stderr, outputs if slot.collect(outputs) else None)

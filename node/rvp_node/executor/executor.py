@@ -1,0 +1,51 @@
+"""Carries out what the core says about blocks."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run
+from rvp_node.executor.execution import Execution, Means
+from rvp_node.executor.pool import Pool
+from rvp_node.executor.workspace import Swarm
+from rvp_protocol.effects import Effect
+from rvp_protocol.ids import Id
+from rvp_protocol.link import MAX_SLOTS
+from rvp_sandbox import Isolation
+
+
+class Executor:
+    def __init__(
+        self,
+        directory: Path,
+        swarm: Swarm,
+        isolation: Isolation,
+        post: Callable[[object], None],
+        nursery: trio.Nursery,
+    ) -> None:
+        self.executions: dict[Id, Execution] = {}
+        self._directory, self._nursery = directory, nursery
+        # Slots have threads of their own, so that long tasks can't use up those that move data.
+        threads = trio.CapacityLimiter(MAX_SLOTS)
+        self._means = Means(swarm, Pool(directory, swarm, nursery), isolation, threads, post)
+
+    def act(self, effect: Effect) -> None:
+        """An effect may come after its block's last report, and then there is nothing to do."""
+        match effect:
+            case Fetch(block):
+                folder = self._directory / f"lease-{block.lease.id}"
+                execution = self.executions[block.lease.id] = Execution(block, folder, self._means)
+                self._nursery.start_soon(self._carry_out, execution)
+            case Run(lease) if lease in self.executions:
+                self.executions[lease].may_run.set()
+            case Halt(lease) if lease in self.executions:
+                self.executions[lease].halt()
+            case GiveBack(lease) if lease in self.executions:
+                self._means.post(GaveBack(lease, self.executions[lease].give_back()))
+
+    async def _carry_out(self, execution: Execution) -> None:
+        last = await execution.carry_out()
+        del self.executions[last.lease]
+        self._means.post(last)
+        await execution.clean_up()

@@ -1,0 +1,77 @@
+"""Workspaces and slots stay warm between a stage's blocks, and go when it has been idle for a while."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import trio
+
+from rvp_node.core.state import Block
+from rvp_node.executor.slot import Slot
+from rvp_node.executor.workspace import Swarm, Workspace
+from rvp_protocol.errors import RvpError
+from rvp_protocol.ids import Hash
+from rvp_sandbox import remove_tree
+
+log = logging.getLogger(__name__)
+
+KEEP_WARM_S = 10.0
+MAX_IDLE_STAGES = 8
+
+
+@dataclass(slots=True, eq=False)
+class WarmStage:
+    workspace: Workspace
+    idle_slots: list[Slot] = field(default_factory=list)
+    users: int = 0
+    cooling: trio.CancelScope | None = None
+    """Set while it has no user. Cancelling it removes the stage early."""
+
+
+class Pool:
+    def __init__(self, directory: Path, swarm: Swarm, nursery: trio.Nursery) -> None:
+        self._directory, self._swarm, self._nursery = directory, swarm, nursery
+        self._stages: dict[tuple[Hash, int], WarmStage] = {}
+        self._numbers = count()
+
+    @contextmanager
+    def using(self, block: Block) -> Iterator[WarmStage]:
+        key = block.lease.job_digest, block.lease.stage
+        if key not in self._stages:
+            folder = self._directory / f"stage-{next(self._numbers)}"
+            self._stages[key] = WarmStage(Workspace(folder, block, self._swarm))
+        stage = self._stages[key]
+        stage.users += 1
+        cooling, stage.cooling = stage.cooling, None
+        if cooling:
+            cooling.cancel()
+        try:
+            yield stage
+        finally:
+            stage.users -= 1
+            if not stage.users:
+                stage.cooling = trio.CancelScope()
+                self._nursery.start_soon(self._cool, key, stage, stage.cooling)
+                for scope in [each.cooling for each in self._stages.values() if each.cooling][
+                    :-MAX_IDLE_STAGES
+                ]:
+                    scope.cancel()
+
+    async def _cool(self, key: tuple[Hash, int], stage: WarmStage, scope: trio.CancelScope) -> None:
+        with scope:
+            await trio.sleep(KEEP_WARM_S)
+        if stage.cooling is scope:
+            del self._stages[key]
+            await trio.to_thread.run_sync(_remove, stage)
+
+
+def _remove(stage: WarmStage) -> None:
+    try:
+        for slot in stage.idle_slots:
+            slot.close()
+        remove_tree(stage.workspace.folder)
+    except (RvpError, OSError) as error:
+        log.warning("Can't clean up after job %s: %s", stage.workspace.job.id, error)

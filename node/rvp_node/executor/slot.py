@@ -1,0 +1,82 @@
+"""A warm sandbox for one stage, and what each of its tasks finds there. All of it blocks."""
+
+import os
+import shutil
+from pathlib import Path
+
+from rvp_node.executor.spool import Spool
+from rvp_node.executor.workspace import Workspace
+from rvp_protocol.job import ITEM_ARGUMENT, Array, Files
+from rvp_sandbox import Isolation, Limits, Outcome, StopSignal, remove_tree
+
+BATCH_FILE = ".items"
+"""Under /in, where no input's name starts with a dot."""
+
+
+class Slot:
+    def __init__(self, isolation: Isolation, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._stage = workspace.stage
+        resources = self._stage.resources
+        limits = Limits(resources.millicpus, resources.memory_bytes, resources.disk_bytes)
+        self._sandbox = isolation.open(limits, workspace.workdir)
+        try:
+            if workspace.shared_inputs.exists():
+                shutil.copytree(
+                    workspace.shared_inputs,
+                    self._sandbox.inputs,
+                    symlinks=True,
+                    copy_function=os.link,
+                    dirs_exist_ok=True,
+                )
+                self._sandbox.inputs.chmod(0o755)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    def prepare(self, task: int, attempt: int) -> tuple[list[str], dict[str, str]]:
+        """Put the task's own files in place, and give its command and its variables."""
+        stage = self._stage
+        env = {**stage.env, "RVP_TASK": str(stage.label(task)), "RVP_ATTEMPT": str(attempt)}
+        if stage.fanout is None:
+            return list(stage.command), env
+        items = self._items(task)
+        if (stage.batch or 1) == 1:
+            env["RVP_ITEM"] = items[0]
+        if stage.batch:
+            path = self._sandbox.inputs / BATCH_FILE
+            path.write_bytes(b"".join(os.fsencode(item) + b"\n" for item in items))
+            path.chmod(0o644)
+            env["RVP_ITEMS"] = f"/in/{BATCH_FILE}"
+        return [each for word in stage.command for each in (items if word == ITEM_ARGUMENT else [word])], env
+
+    def _items(self, task: int) -> list[str]:
+        workspace, fanout = self.workspace, self._stage.fanout
+        indexes = self._stage.item_indexes(task)
+        if isinstance(fanout, Array):
+            return [str(fanout.number(index)) for index in indexes]
+        if isinstance(fanout, Files) and workspace.files:
+            entries, folder = workspace.files_of(task), self._sandbox.inputs / fanout.input
+            remove_tree(folder)
+            workspace.files.extract(entries, folder)
+            return [f"/in/{fanout.input}/{entry.path}" for entry in entries]
+        assert workspace.items, "a slot opens once its workspace is unpacked"
+        return workspace.items.read(indexes)
+
+    def run(
+        self, argv: list[str], env: dict[str, str], stdout: Spool, stderr: Spool, stop: StopSignal
+    ) -> Outcome:
+        timeout_s = self._stage.timeout_s
+        try:
+            return self._sandbox.run(
+                argv, env, timeout_s=timeout_s, on_stdout=stdout.write, on_stderr=stderr.write, stop=stop
+            )
+        finally:
+            stdout.close()
+            stderr.close()
+
+    def collect(self, target: Path) -> bool:
+        return self._sandbox.collect(target, self._stage.outputs)

@@ -1,0 +1,134 @@
+"""`rvp-node run`: the core joined to its store, its tracker, its peers and its sandboxes."""
+
+import logging
+import os
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from rvp_data.home import load_identity, locked
+from rvp_data.records import RecordWriter
+from rvp_data.store import ChunkStore
+from rvp_net import control, daemon
+from rvp_net.host import Host, open_host
+from rvp_net.loop import Loop
+from rvp_net.transfer import Fetcher, serve_chunks
+from rvp_node import hardware, store
+from rvp_node.core import machine
+from rvp_node.core.events import ShutDown
+from rvp_node.core.state import Phase, Setup
+from rvp_node.executor.execution import Execution
+from rvp_node.executor.executor import Executor
+from rvp_node.executor.workspace import Swarm
+from rvp_node.holder import Holder
+from rvp_node.logs import serve_logs
+from rvp_node.membership import load_membership
+from rvp_node.policy import POLICY, Policy, load_policy
+from rvp_node.status import AskStatus, Running, Status
+from rvp_node.uplink import Uplink
+from rvp_protocol.direct import LOGS
+from rvp_protocol.effects import Effect, Send
+from rvp_protocol.ids import Id, short
+from rvp_protocol.peers import Address
+from rvp_sandbox import Isolation, SandboxError, remove_tree
+
+log = logging.getLogger(__name__)
+
+LAST_RECEIPTS_S = 5.0
+NO_ISOLATION = "it can't isolate tasks, and `rvp-node status` tells its owner how to fix that"
+
+
+class Shell:
+    def __init__(
+        self, directory: Path, policy: Policy, host: Host, nursery: trio.Nursery, stack: ExitStack
+    ) -> None:
+        identity, self.membership = load_identity(directory), load_membership(directory)
+        tracker = self.membership.tracker
+        chunks = ChunkStore(directory / "chunks")
+        swarm = Swarm(host, chunks, Fetcher(host, chunks), tracker)
+        records = stack.enter_context(closing(RecordWriter(directory / store.DATABASE, store.SCHEMA)))
+        self.loop = Loop(lambda event, now: machine.handle(self.state, event, now), records.commit, self._act)
+        self.uplink = Uplink(directory, host, tracker)
+
+        self.executor: Executor | None = None
+        self.paused_because: str | None = None
+        try:
+            isolation = stack.enter_context(closing(Isolation(directory / "sandboxes")))
+        except SandboxError as error:
+            self.paused_because = f"{error}\nThen start the node again."
+        else:
+            remove_tree(directory / "work")
+            stack.callback(remove_tree, directory / "work")
+            self.executor = Executor(directory / "work", swarm, isolation, self.loop.post_now, nursery)
+
+        terms = policy.terms(None if self.executor else NO_ISOLATION)
+        setup = Setup(
+            identity, tracker.id, self.membership.free, os.urandom(16), policy.port, hardware.detect(), terms
+        )
+        self.state = machine.restore(setup, store.live_records(records))
+        serve_chunks(host, chunks)
+        Holder(identity, swarm)
+        host.serve(LOGS, partial(serve_logs, self.executions.values()))
+
+    @property
+    def executions(self) -> dict[Id, Execution]:
+        return self.executor.executions if self.executor else {}
+
+    def _act(self, effect: Effect) -> None:
+        if isinstance(effect, Send):
+            self.uplink.send(effect.message)
+        elif self.executor:
+            self.executor.act(effect)
+
+    async def status(self, request: AskStatus) -> Status:
+        setup, connected = self.state.setup, self.uplink.welcomed
+        running = [
+            Running(
+                each.block.job.id,
+                0,
+                each.block.stage.name,
+                each.block.stage.label(each.current.task) if each.current else None,
+            )
+            for each in self.executions.values()
+            if each.block.phase is Phase.RUNNING
+        ]
+        return Status(
+            id=setup.identity.id,
+            state="paused" if self.paused_because else "online" if connected else "offline",
+            tracker_connected=connected,
+            running=running,
+            region=self.membership.region,
+            pid=os.getpid(),
+            port=setup.port,
+            slots=setup.terms.slots,
+            paused_because=self.paused_because,
+            unsettled_receipts=len(self.state.unsettled),
+        )
+
+    async def shut_down(self) -> None:
+        """Give the tracker what is finished, so that the rest is placed elsewhere at once."""
+        with trio.move_on_after(LAST_RECEIPTS_S):
+            await self.loop.ask(ShutDown())
+            while self.state.blocks or (self.state.unsettled and self.state.connected):  # noqa: ASYNC110
+                await trio.sleep(0.02)
+
+
+async def serve(directory: Path) -> None:
+    policy = load_policy(directory)
+    with locked(directory), daemon.serving() as signals, ExitStack() as stack:
+        address = Address(policy.listen, policy.port)
+        async with open_host(load_identity(directory), address) as host, trio.open_nursery() as nursery:
+            shell = Shell(directory, policy, host, nursery, stack)
+            nursery.start_soon(shell.loop.run)
+            nursery.start_soon(shell.uplink.run, shell.loop)
+            await nursery.start(control.serve, directory, AskStatus, shell.status)
+            log.info("Node %s listens on %s, with %d slots.", short(host.id), address, policy.slots)
+            if shell.paused_because:
+                log.error("The node takes no work. %s", shell.paused_because)
+            elif not policy.system:
+                log.warning("The node gets no work until %s says `system = true`.", directory / POLICY)
+            await anext(signals)
+            await shell.shut_down()
+            nursery.cancel_scope.cancel()

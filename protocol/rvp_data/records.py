@@ -1,0 +1,115 @@
+"""A core's records in SQLite: a table for each type, with a key, an encoded body and columns to search by."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from sqlite_utils import Database, Migrations
+
+from rvp_protocol import wire
+from rvp_protocol.effects import Record
+from rvp_protocol.errors import BadInput, RvpError
+
+R = TypeVar("R", bound=Record)
+Cell = str | int | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Mapping[str, Callable[[Any], Cell]] = field(default_factory=dict)
+    """How to fill the columns beside `key` and `body`."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    tables: Mapping[type[Record], Table]
+    migrations: Migrations
+    version: int
+    """Raised with each migration. Migrations alone do not notice a file that is newer than the code."""
+
+
+class Records:
+    """Reads through one connection."""
+
+    def __init__(self, db: Database, schema: Schema) -> None:
+        self.db = db
+        self._schema = schema
+
+    def select(self, kind: type[R], clauses: str = "", values: Sequence[Cell] = ()) -> Iterator[R]:
+        rows = self.db.execute(f"SELECT body FROM {self._schema.tables[kind].name} {clauses}", values)
+        return (wire.decode(body, kind) for (body,) in rows)
+
+    def get(self, kind: type[R], key: str | int) -> R | None:
+        return next(self.select(kind, "WHERE key = ?", [key]), None)
+
+
+def _connect(path: Path, mode: str, schema: Schema) -> Database:
+    try:
+        connection = sqlite3.connect(
+            f"{path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False
+        )
+        db = Database(connection, execute_plugins=False)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        raise BadInput(f"Can't open {path}: {error}. If it is damaged, restore it from a backup.") from None
+    if version > schema.version:
+        raise BadInput(f"{path} has format {version}, and this program reads {schema.version}. Upgrade RVP.")
+    return db
+
+
+class RecordWriter(Records):
+    """The one connection that writes and checkpoints. Before SQLite 3.51.3, two could corrupt the file."""
+
+    def __init__(self, path: Path, schema: Schema) -> None:
+        path.touch(mode=0o600)
+        super().__init__(_connect(path, "rw", schema), schema)
+        self._path = path
+        self.db.enable_wal()
+        self.db.execute("PRAGMA synchronous = FULL")
+        schema.migrations.apply(self.db)
+        self.db.execute(f"PRAGMA user_version = {schema.version}")
+
+    def commit(self, records: Iterable[Record]) -> None:
+        """All or none, and synced when it returns."""
+        try:
+            with self.db.atomic():
+                for record in records:
+                    table = self._schema.tables[type(record)]
+                    cells = [
+                        record.key,
+                        wire.encode(record),
+                        *(get(record) for get in table.columns.values()),
+                    ]
+                    names, marks = ", ".join(["key", "body", *table.columns]), ", ".join("?" * len(cells))
+                    self.db.execute(f"INSERT OR REPLACE INTO {table.name} ({names}) VALUES ({marks})", cells)
+        except sqlite3.Error as error:
+            raise RvpError(f"Can't write {self._path}: {error}. Fix that and start again.") from error
+
+    def close(self) -> None:
+        self.db.close()
+
+
+class RecordReaders:
+    """Read-only connections for any thread. They never hold up the writer."""
+
+    def __init__(self, path: Path, schema: Schema) -> None:
+        self._path, self._schema = path, schema
+        self._idle: SimpleQueue[Records] = SimpleQueue()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Records]:
+        """Everything read inside is of one moment."""
+        try:
+            records = self._idle.get_nowait()
+        except Empty:
+            records = Records(_connect(self._path, "ro", self._schema), self._schema)
+        try:
+            with records.db.atomic():
+                yield records
+        finally:
+            self._idle.put(records)

@@ -1,0 +1,47 @@
+"""The web application: its routes, its errors and its description."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from rvp_protocol.api import Problem
+from rvp_protocol.errors import BadInput, Refused, RvpError, Unreachable
+from rvp_tracker.api import bodies, routes
+from rvp_tracker.services.jobs import NoSuchJob
+from rvp_tracker.shell import Shell
+
+_STATUSES = {NoSuchJob: 404, BadInput: 400, Refused: 403, Unreachable: 503, RvpError: 500}
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            response = bodies.respond(Problem(error.detail), error.status_code)
+            response.headers.update(error.headers or {})
+            if error.status_code == 401:
+                response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        case RequestValidationError():
+            first = error.errors()[0]
+            return bodies.respond(Problem(f"`{first['loc'][-1]}` is wrong: {first['msg']}."), 422)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
+    return bodies.respond(Problem(str(error)), status)
+
+
+async def healthz() -> dict[str, bool]:
+    return {"ok": True}
+
+
+def make_app(shell: Shell) -> FastAPI:
+    # FastAPI's own pages of docs load scripts from another site.
+    app = FastAPI(title="RVP tracker", version=version("rvp-network"), docs_url=None, redoc_url=None)
+    app.state.shell = shell
+    app.include_router(routes.router)
+    app.get("/healthz")(healthz)
+    for kind in (RvpError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _explain)
+    app.openapi()["components"].setdefault("schemas", {}).update(bodies.schemas())  # FastAPI caches the dict.
+    return app

@@ -1,0 +1,120 @@
+"""The routes under /api/v1. Each needs a token, and sees only that token's project."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from rvp_protocol import api
+from rvp_protocol.holding import Grant
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Job
+from rvp_protocol.signing import Signed
+from rvp_tracker.api.bodies import described, read_body, respond
+from rvp_tracker.core import events
+from rvp_tracker.services import jobs, region, tasks
+from rvp_tracker.shell import Shell
+
+router = APIRouter(prefix=api.PREFIX)
+
+
+@dataclass(slots=True)
+class _Caller:
+    shell: Shell
+    project: Id
+
+
+async def _authenticate(
+    request: Request,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+) -> _Caller:
+    shell: Shell = request.app.state.shell
+    project = region.project_of(shell, bearer.credentials) if bearer else None
+    if project is None:
+        cause = "The tracker does not know this token." if bearer else "The request has no token."
+        raise HTTPException(401, f"{cause} Ask the admin for a login, and run `rvp login` with it.")
+    return _Caller(shell, project)
+
+
+Caller = Annotated[_Caller, Depends(_authenticate)]
+JobName = Annotated[str, Path(max_length=100, description="An id, a unique prefix of one, or `last`.")]
+
+
+@router.get("/session", **described(api.Session))
+async def get_session(caller: Caller) -> Response:
+    """The token's project, and what a client needs in order to sign its jobs."""
+    return respond(region.session(caller.shell, caller.project))
+
+
+@router.post("/keys", **described(api.Session, body=api.AddKey))
+async def add_key(caller: Caller, request: Request) -> Response:
+    """Let a key sign the project's jobs."""
+    body = await read_body(request, api.AddKey)
+    await caller.shell.loop.ask(events.KeyAdded(caller.project, body.key))
+    return respond(region.session(caller.shell, caller.project))
+
+
+@router.get("/balance", **described(api.Balance))
+async def get_balance(caller: Caller) -> Response:
+    return respond(await region.balance(caller.shell, caller.project))
+
+
+@router.get("/nodes", **described(api.NodePage))
+async def list_nodes(caller: Caller, cursor: Annotated[str, Query(max_length=64)] = "") -> Response:
+    return respond(region.list_nodes(caller.shell, cursor))
+
+
+@router.post("/grants", **described(Signed[Grant], body=api.AskGrant))
+async def ask_grant(caller: Caller, request: Request) -> Response:
+    """Leave to hand manifests to nodes. The data goes straight to them."""
+    body = await read_body(request, api.AskGrant)
+    return respond(await caller.shell.loop.ask(events.GrantAsked(caller.project, body)))
+
+
+@router.post("/jobs", **described(api.JobStatus, body=api.Submission))
+async def submit_job(caller: Caller, request: Request) -> Response:
+    """Publish a signed job. The same job sent again runs once."""
+    return respond(await jobs.submit(caller.shell, caller.project, await read_body(request, api.Submission)))
+
+
+@router.get("/jobs", **described(api.JobPage))
+async def list_jobs(caller: Caller, cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "") -> Response:
+    return respond(await jobs.list_jobs(caller.shell, caller.project, int(cursor) if cursor else None))
+
+
+@router.get("/jobs/{job}", **described(api.JobStatus))
+async def get_job(caller: Caller, job: JobName) -> Response:
+    return respond(await jobs.status(caller.shell, caller.project, job))
+
+
+@router.get("/jobs/{job}/spec", **described(Signed[Job]))
+async def get_spec(caller: Caller, job: JobName) -> Response:
+    """The job as its tenant signed it."""
+    return respond(await jobs.spec(caller.shell, caller.project, job))
+
+
+@router.get("/jobs/{job}/tasks", **described(api.TaskPage))
+async def list_tasks(
+    caller: Caller,
+    job: JobName,
+    state: api.State | None = None,
+    cursor: Annotated[str | None, Query(pattern=tasks.CURSOR_PATTERN)] = None,
+) -> Response:
+    return respond(await caller.shell.read(tasks.list_tasks, caller.project, job, state, cursor))
+
+
+@router.get("/jobs/{job}/results", **described(api.ResultPage))
+async def get_results(
+    caller: Caller,
+    job: JobName,
+    after: Annotated[int, Query(ge=0, lt=1 << 62)] = 0,
+    wait_s: Annotated[float, Query(ge=0, le=api.MAX_WAIT_S)] = 0,
+) -> Response:
+    """Results past a cursor, and who holds their files. It waits up to `wait_s` for the job to change."""
+    return respond(await jobs.results(caller.shell, caller.project, job, after, wait_s))
+
+
+@router.post("/jobs/{job}/cancel", **described(api.JobStatus))
+async def cancel_job(caller: Caller, job: JobName) -> Response:
+    return respond(await jobs.cancel(caller.shell, caller.project, job))

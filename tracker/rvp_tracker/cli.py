@@ -1,0 +1,139 @@
+"""The admin's command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_data_path
+
+from rvp_cli.output import JsonFlag, print_json, say
+from rvp_cli.program import log_to_stderr, new_app, run_app
+from rvp_data.home import load_identity
+from rvp_protocol.errors import BadInput
+from rvp_protocol.units import format_money, parse_money
+from rvp_tracker.config import load_config
+from rvp_tracker.services import admin
+
+MAX_USES = 100_000
+
+app = new_app("Run an RVP region: place jobs on nodes and keep the ledger.")
+
+DEFAULT_DIR = user_data_path("rvp-tracker")
+Dir = Annotated[Path, typer.Option("--dir", help="The tracker's folder.")]
+
+
+def _hint(command: str, directory: Path) -> str:
+    return f"rvp-tracker {command}" + ("" if directory == DEFAULT_DIR else f" --dir {directory}")
+
+
+@app.command()
+def init(
+    region: Annotated[str, typer.Option(help="A short name, such as eu.")],
+    url: Annotated[str, typer.Option(help="Where tenants reach it, such as https://203.0.113.7:7400.")],
+    currency: Annotated[str, typer.Option(help="Three letters.")] = "USD",
+    free: Annotated[bool, typer.Option("--free", help="Meter use and charge nothing.")] = False,
+    peer_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="For nodes. Default: the next port.")
+    ] = None,
+    listen: Annotated[str | None, typer.Option(help="The local address to listen on.")] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(help="Your own TLS certificate, with --private-key.")
+    ] = None,
+    private_key: Annotated[Path | None, typer.Option(help="Its key.")] = None,
+    directory: Dir = DEFAULT_DIR,
+    json: JsonFlag = False,
+) -> None:
+    """Make a new region, and print the first admin's login."""
+    if (certificate is None) != (private_key is None):
+        raise BadInput("--certificate and --private-key go together. Give both or neither.")
+    config = admin.create_tracker(
+        directory,
+        region=region,
+        url=url,
+        currency=currency,
+        free=free,
+        peer_port=peer_port,
+        listen=listen,
+        tls_files=(certificate, private_key) if certificate and private_key else None,
+    )
+    login, _ = admin.open_account(directory, admin.FIRST_ACCOUNT, 0)
+    if json:
+        print_json({"login": str(login), "url": config.url, "peer_port": config.peer_port})
+        return
+    say(f"Made region {region} in {directory}. Open TCP ports {config.address.port} and {config.peer_port}.")
+    say(f"Next: `{_hint('run', directory)}`, then `{_hint('invite', directory)}` for each provider.")
+    say("The admin's login, for `rvp login '…'`:")
+    print(login)
+
+
+@app.command()
+def run(directory: Dir = DEFAULT_DIR) -> None:
+    """Serve tenants and nodes until stopped."""
+    load_config(directory)  # A wrong folder need not wait for the imports.
+    import trio
+
+    from rvp_tracker.server import serve
+
+    log_to_stderr("rvp_tracker")
+    trio.run(serve, directory)
+
+
+@app.command()
+def invite(
+    uses: Annotated[int, typer.Option(min=1, max=MAX_USES, help="How many nodes may join with it.")] = 1,
+    owner: Annotated[str | None, typer.Option(help="Who earns from them. Default: a new provider.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A label for those nodes.")] = None,
+    directory: Dir = DEFAULT_DIR,
+    json: JsonFlag = False,
+) -> None:
+    """Print an invite for a provider."""
+    code = admin.make_invite(directory, uses, owner, label or [])
+    if json:
+        print_json({"invite": str(code), "uses": uses})
+        return
+    say(f"Good for {uses} node{'s' * (uses > 1)}. The provider runs `rvp-node join` with it:")
+    print(code)
+
+
+@app.command()
+def account(
+    name: Annotated[str, typer.Argument(help="The tenant. A new name makes a new account.")],
+    credit: Annotated[str, typer.Option(metavar="AMOUNT", help="Money to add.")] = "0",
+    directory: Dir = DEFAULT_DIR,
+    json: JsonFlag = False,
+) -> None:
+    """Create or credit a tenant, and print a new login for them. Earlier logins stay good."""
+    login, available = admin.open_account(directory, name, parse_money(credit))
+    currency = load_config(directory).currency
+    if json:
+        print_json(
+            {"name": name, "login": str(login), "available": format_money(available), "currency": currency}
+        )
+        return
+    say(f"{name} has {format_money(available)} {currency}. Their login, for `rvp login '…'`:")
+    print(login)
+
+
+@app.command()
+def audit(directory: Dir = DEFAULT_DIR, json: JsonFlag = False) -> None:
+    """Check the whole ledger. Exits 0 only if it is sound."""
+    from rvp_data.records import RecordReaders
+    from rvp_tracker.services.audit import Audit
+    from rvp_tracker.store.schema import DATABASE, SCHEMA
+
+    currency = load_config(directory).currency
+    with RecordReaders(directory / DATABASE, SCHEMA).snapshot() as store:
+        report = Audit(store, load_identity(directory).id).run()
+    if json:
+        print_json(report)
+    else:
+        print(
+            *report.faults, "The ledger is sound." if report.sound else "The ledger is NOT sound.", sep="\n"
+        )
+        checked = f"{report.entries:,} entries, {report.receipts:,} receipts and {report.jobs:,} jobs"
+        print(f"Checked {checked}. {report.held} {currency} is held for running work.")
+    raise typer.Exit(0 if report.sound else 1)
+
+
+def main() -> None:
+    run_app(app)

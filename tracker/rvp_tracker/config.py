@@ -1,0 +1,83 @@
+"""`tracker.toml`, and what follows from it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from rvp_data.home import load_identity
+from rvp_data.settings import read_settings, write_settings
+from rvp_protocol.access import Login, is_loopback
+from rvp_protocol.errors import BadInput
+from rvp_protocol.ids import REGION_PATTERN, Origin
+from rvp_protocol.peers import Address, Port
+from rvp_tracker.core.state import Region
+
+CONFIG = "tracker.toml"
+GENERATION = 1
+
+_COMMENTS = {
+    "region": "Ids and the ledger carry these three. Do not change them.",
+    "url": "Where tenants reach the HTTP API. Nodes reach the same host at peer_port.",
+    "listen": "The local address to listen on.",
+    "fee_percent": "The region's share of what tenants pay.",
+    "heartbeat_s": "A node that misses three heartbeats leaves the pool.",
+    "certificate": "TLS files, relative to this folder.",
+    "pin_certificate": "Logins carry the certificate's fingerprint. Turn this off if an authority signed it.",
+}
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    version: Literal[1] = 1
+    region: Annotated[str, Meta(pattern=rf"\A{REGION_PATTERN}\Z")]
+    currency: Annotated[str, Meta(pattern=r"\A[A-Z]{3}\Z")]
+    free: bool = False
+    url: str
+    peer_port: Port
+    listen: str
+    fee_percent: Annotated[float, Meta(ge=0, le=100)] = 5.0
+    heartbeat_s: Annotated[float, Meta(ge=0.1, le=600)] = 5.0
+    certificate: str | None = None
+    private_key: str | None = None
+    pin_certificate: bool = False
+
+    @property
+    def address(self) -> Address:
+        return address_of(self.url)
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.url.startswith("https:")
+
+
+def address_of(url: str) -> Address:
+    parts = urlsplit(Login.parse(url).url)
+    return Address(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+
+
+def default_listen(host: str) -> str:
+    """A public address often belongs to a router, and can't be listened on."""
+    if is_loopback(host):
+        return "::1" if ":" in host else "127.0.0.1"
+    return "::" if ":" in host else "0.0.0.0"
+
+
+def load_config(directory: Path) -> Config:
+    if not (directory / CONFIG).exists():
+        raise BadInput(f"There is no tracker in {directory}. Run `rvp-tracker init`, or give its --dir.")
+    config = read_settings(directory / CONFIG, Config)
+    if config.uses_tls and not (config.certificate and config.private_key):
+        raise BadInput(f"{directory / CONFIG}: an https url needs `certificate` and `private_key`.")
+    return config
+
+
+def save_config(directory: Path, config: Config) -> None:
+    write_settings(directory / CONFIG, config, _COMMENTS)
+
+
+def load_region(directory: Path, config: Config) -> Region:
+    origin = Origin(config.region, GENERATION)
+    return Region(
+        load_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
+    )

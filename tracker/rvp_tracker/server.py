@@ -1,0 +1,63 @@
+"""`rvp-tracker run`: the loop, the nodes' port, the HTTP API and the admin's socket, under one nursery."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import hypercorn.trio
+import trio
+
+from rvp_data.home import locked
+from rvp_net import control, daemon, tcp
+from rvp_net.host import open_host
+from rvp_protocol.api import MAX_WAIT_S
+from rvp_protocol.peers import Address
+from rvp_tracker import tls
+from rvp_tracker.api.app import make_app
+from rvp_tracker.config import Config, load_config
+from rvp_tracker.core.events import AddInvite, OpenAccount, Started
+from rvp_tracker.services.links import Links
+from rvp_tracker.shell import Shell
+
+log = logging.getLogger(__name__)
+
+IDLE_CONNECTION_S = 2 * MAX_WAIT_S
+
+
+def _http_config(directory: Path, config: Config) -> hypercorn.Config:
+    http = hypercorn.Config()
+    if config.uses_tls:
+        certificate, private_key = directory / str(config.certificate), directory / str(config.private_key)
+        tls.check_certificate(certificate, private_key)
+        http.certfile, http.keyfile = str(certificate), str(private_key)
+    listener = tcp.listen(Address(config.listen, config.address.port))
+    http.bind = [f"fd://{listener.socket.detach()}"]
+    http.backlog = 1024
+    http.keep_alive_timeout = http.read_timeout = IDLE_CONNECTION_S
+    http.keep_alive_max_requests = 1_000_000
+    http.errorlog = logging.getLogger("hypercorn")
+    http.include_server_header = False
+    return http
+
+
+async def serve(directory: Path) -> None:
+    config = load_config(directory)
+    with locked(directory):
+        http = _http_config(directory, config)
+        shell = Shell(directory, config)
+        app: Any = make_app(shell)
+        shell.loop.post_now(Started())
+        async with open_host(shell.state.region.identity, Address(config.listen, config.peer_port)) as host:
+            Links(shell, host)
+            with daemon.serving() as signals:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(shell.loop.run)
+                    await nursery.start(control.serve, directory, OpenAccount | AddInvite, shell.loop.ask)
+                    await nursery.start(partial(hypercorn.trio.serve, app, http))
+                    log.info(
+                        "Region %s serves %s, and nodes on port %d.", config.region, config.url, host.port
+                    )
+                    await anext(signals)
+                    nursery.cancel_scope.cancel()
+        shell.writer.close()

@@ -1,0 +1,144 @@
+"""What an admin does at the tracker's own machine, whether or not it is running."""
+
+import re
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from rvp_data.home import InUse, load_identity, locked
+from rvp_data.settings import check_settings
+from rvp_net import control
+from rvp_protocol.access import Invite, Login
+from rvp_protocol.errors import BadInput, Refused, Unreachable
+from rvp_protocol.ids import REGION_PATTERN
+from rvp_protocol.job import Micros
+from rvp_protocol.peers import Address, Peer
+from rvp_tracker.config import CONFIG, Config, address_of, default_listen, load_config, save_config
+from rvp_tracker.core.events import AddInvite, OpenAccount
+from rvp_tracker.services.hashing import hash_secret
+
+FIRST_ACCOUNT = "admin"
+MAX_LABELS = 32
+STARTING_S = 30.0
+
+_NAME = re.compile(r"[\w@+][\w@+. -]{0,99}")
+
+
+def _check_name(name: str, what: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise BadInput(f"'{name}' can't be {what}. Use up to 100 letters, digits, spaces and . - _ @ +")
+
+
+def _apply_here(directory: Path, event: object) -> Any:
+    import trio
+
+    from rvp_tracker.shell import Shell
+
+    async def apply() -> Any:
+        shell = Shell(directory, load_config(directory))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(shell.loop.run)
+            reply = await shell.loop.ask(event)
+            nursery.cancel_scope.cancel()
+        shell.writer.close()
+        return reply
+
+    return trio.run(apply)
+
+
+def _apply(directory: Path, event: OpenAccount | AddInvite) -> Any:
+    """Through the running tracker, which is the only writer; or, with none, through a core of our own."""
+    deadline = time.monotonic() + STARTING_S
+    while True:
+        try:
+            with locked(directory):
+                return _apply_here(directory, event)
+        except InUse:
+            pass
+        try:
+            return control.ask(directory, event, object)
+        except control.NotRunning:  # It has the lock and is still starting, or it is another command.
+            if time.monotonic() > deadline:
+                raise Unreachable(f"The tracker in {directory} does not answer. See its log.") from None
+            time.sleep(0.05)
+
+
+def create_tracker(
+    directory: Path,
+    *,
+    region: str,
+    url: str,
+    currency: str,
+    free: bool,
+    peer_port: int | None,
+    listen: str | None,
+    tls_files: tuple[Path, Path] | None,
+) -> Config:
+    from rvp_tracker import tls
+
+    if (directory / CONFIG).exists():
+        raise Refused(
+            f"{directory} already has a tracker. Start it with `rvp-tracker run`, or use another --dir."
+        )
+    if not re.fullmatch(REGION_PATTERN, region):
+        raise BadInput(
+            f"'{region}' can't be a region. Use up to 32 of a-z, 0-9 and -, starting with a letter."
+        )
+    if not re.fullmatch("[A-Za-z]{3}", currency):
+        raise BadInput(f"'{currency}' is not a currency. Give its three letters, such as USD.")
+    url, address = Login.parse(url).url, address_of(url)
+    if peer_port == address.port:
+        raise BadInput(f"The URL already uses port {peer_port}. Give another --peer-port.")
+    values: dict[str, object] = {
+        "region": region,
+        "currency": currency.upper(),
+        "free": free,
+        "url": url,
+        "peer_port": peer_port or address.port + 1,
+        "listen": listen or default_listen(address.host),
+    }
+    own_certificate = url.startswith("https:") and not tls_files
+    if tls_files:
+        tls.check_certificate(*tls_files)
+        values.update(certificate=str(tls_files[0].resolve()), private_key=str(tls_files[1].resolve()))
+    elif own_certificate:
+        values.update(certificate=tls.CERTIFICATE, private_key=tls.PRIVATE_KEY, pin_certificate=True)
+    config = check_settings(values, Config, "rvp-tracker init")
+    load_identity(directory)
+    if own_certificate:
+        tls.make_certificate(directory, region)
+    save_config(directory, config)
+    return config
+
+
+def open_account(directory: Path, name: str, credit: Micros) -> tuple[Login, Micros]:
+    """A new login for the tenant, and their available balance."""
+    config = load_config(directory)
+    _check_name(name, "an account's name")
+    fingerprint = None
+    if config.pin_certificate and config.certificate:
+        from rvp_tracker import tls
+
+        fingerprint = tls.fingerprint(directory / config.certificate)
+    token = "rvp_" + secrets.token_hex(24)
+    event = OpenAccount(
+        name, credit, hash_secret(token.encode()), secrets.token_hex(6), secrets.token_bytes(32)
+    )
+    return Login(config.url, token, fingerprint), _apply(directory, event)
+
+
+def make_invite(directory: Path, uses: int, owner: str | None, labels: list[str]) -> Invite:
+    config = load_config(directory)
+    owner = owner or f"provider-{secrets.token_hex(4)}"
+    _check_name(owner, "an owner's name")
+    pairs = [label.partition("=") for label in labels]
+    if len(pairs) > MAX_LABELS or not all(
+        _NAME.fullmatch(key) and _NAME.fullmatch(value) for key, _, value in pairs
+    ):
+        raise BadInput(f"Give at most {MAX_LABELS} labels, each like --label room=101.")
+    secret = secrets.token_bytes(16)
+    _apply(directory, AddInvite(hash_secret(secret), uses, owner, {key: value for key, _, value in pairs}))
+    return Invite(
+        Peer(load_identity(directory).id, (Address(config.address.host, config.peer_port),)), secret
+    )

@@ -1,0 +1,178 @@
+"""A project's jobs and their results, as committed. Only forecasts and addresses come from the live state."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import msgspec
+import trio
+
+from rvp_data.records import Records
+from rvp_protocol import api
+from rvp_protocol.api import State
+from rvp_protocol.errors import BadInput
+from rvp_protocol.holding import Source
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Job
+from rvp_protocol.leases import Receipt
+from rvp_protocol.signing import Signed
+from rvp_protocol.units import format_money, format_time
+from rvp_tracker.core import events, forecast, needs
+from rvp_tracker.core.records import JobRecord, JobSpec, ReceiptRecord, Share, StageRecord
+from rvp_tracker.shell import Shell
+from rvp_tracker.store import queries
+
+PAGE_RESULTS = 10_000
+
+
+class NoSuchJob(BadInput):
+    pass
+
+
+def find_job(store: Records, project: Id, name: str) -> JobRecord:
+    """By its id, a prefix of it, or `last`. Another project's job is no job."""
+    if name == api.LAST_JOB:
+        found = queries.newest_jobs(store, project, None, 1)
+        if not found:
+            raise NoSuchJob("This project has no job yet. Start one with `rvp run`.")
+    else:
+        found = queries.jobs_starting_with(store, project, name, 2)
+        found = [job for job in found if job.id == name] or found
+    if not found:
+        raise NoSuchJob(f"No job's id starts with '{name}'. `rvp jobs` lists them.")
+    if len(found) > 1:
+        raise BadInput(f"More than one job's id starts with '{name}'. Give more of it.")
+    return found[0]
+
+
+def signed_spec(store: Records, job: JobRecord) -> Signed[Job]:
+    spec = store.get(JobSpec, job.id)
+    assert spec, "a job and its spec are committed together"
+    return spec.signed
+
+
+def undecided_state(job: JobRecord) -> State:
+    """Of the tasks that have no result and are not running."""
+    return job.state if job.state.ended else State.QUEUED
+
+
+def _counts(job: JobRecord, stages: list[StageRecord]) -> api.TaskCounts:
+    counts: Counter[str] = Counter()
+    for stage in stages:
+        counts.update(total=stage.total, running=stage.running)
+        counts.update(succeeded=len(stage.succeeded), failed=len(stage.failed), skipped=len(stage.skipped))
+        counts[undecided_state(job).value] += stage.undecided - stage.running
+    return api.TaskCounts(**counts)
+
+
+def _summary(shell: Shell, job: JobRecord) -> api.JobSummary:
+    return api.JobSummary(
+        id=job.id,
+        name=job.name,
+        state=job.state,
+        cost=format_money(job.cost),
+        currency=shell.config.currency,
+        submitted=format_time(job.submitted_at),
+        ended=None if job.ended_at is None else format_time(job.ended_at),
+        tasks=_counts(job, job.stages),
+    )
+
+
+def _status(shell: Shell, job: JobRecord, shares: list[Share]) -> api.JobStatus:
+    live = shell.state.jobs.get(job.id)
+    return api.JobStatus(
+        **msgspec.structs.asdict(_summary(shell, job)),
+        waiting_because=needs.waiting_because(shell.state, live) if live else [],
+        reason=job.reason,
+        budget=None if job.budget is None else format_money(job.budget),
+        held=format_money(job.held),
+        settled=job.settled,
+        seconds_left=forecast.seconds_left(live) if live else None,
+        one_copy=job.one_copy,
+        stages=[api.StageStatus(stage.name, _counts(job, [stage])) for stage in job.stages],
+        nodes=[
+            api.NodeShare(each.node, each.tasks, each.run_us / 1e6, format_money(each.cost))
+            for each in shares
+        ],
+    )
+
+
+def _job_and_shares(store: Records, project: Id, name: str) -> tuple[JobRecord, list[Share]]:
+    job = find_job(store, project, name)
+    return job, queries.shares(store, job.id, api.PAGE_SIZE)
+
+
+async def status(shell: Shell, project: Id, name: str) -> api.JobStatus:
+    return _status(shell, *await shell.read(_job_and_shares, project, name))
+
+
+async def submit(shell: Shell, project: Id, submission: api.Submission) -> api.JobStatus:
+    return await status(shell, project, await shell.loop.ask(events.JobSubmitted(project, submission)))
+
+
+async def cancel(shell: Shell, project: Id, name: str) -> api.JobStatus:
+    job = await shell.read(find_job, project, name)
+    await shell.loop.ask(events.JobCancelled(job.id))
+    return await status(shell, project, job.id)
+
+
+async def spec(shell: Shell, project: Id, name: str) -> Signed[Job]:
+    return await shell.read(lambda store: signed_spec(store, find_job(store, project, name)))
+
+
+async def list_jobs(shell: Shell, project: Id, before: int | None) -> api.JobPage:
+    jobs = await shell.read(queries.newest_jobs, project, before, api.PAGE_SIZE + 1)
+    page = jobs[: api.PAGE_SIZE]
+    cursor = str(page[-1].number) if len(jobs) > len(page) else None
+    return api.JobPage([_summary(shell, job) for job in page], cursor)
+
+
+@dataclass(slots=True)
+class _Results:
+    job: JobRecord
+    shares: list[Share]
+    receipts: list[tuple[ReceiptRecord, Receipt]]
+    more: bool
+
+
+def _read_results(store: Records, project: Id, name: str, after: int) -> _Results:
+    job, shares = _job_and_shares(store, project, name)
+    receipts: list[tuple[ReceiptRecord, Receipt]] = []
+    results = 0
+    for stored in queries.receipts_after(store, job.id, after, api.PAGE_SIZE + 1):
+        if results >= PAGE_RESULTS or len(receipts) == api.PAGE_SIZE:
+            return _Results(job, shares, receipts, more=True)
+        receipt = stored.signed.verified_earlier(Receipt)
+        receipts.append((stored, receipt))
+        results += len(receipt.results)
+    return _Results(job, shares, receipts, more=False)
+
+
+def _batch(shell: Shell, stored: ReceiptRecord, receipt: Receipt) -> api.ResultBatch:
+    holders = shell.state.fleet.peers(stored.holders)
+    return api.ResultBatch(
+        stage=stored.stage,
+        lease=stored.lease,
+        node=stored.signed.signer,
+        source=Source(receipt.manifest, holders) if receipt.manifest else None,
+        accepted=[result for result in receipt.results if result.task in stored.accepted],
+        other=[result for result in receipt.results if result.task not in stored.accepted],
+    )
+
+
+async def results(shell: Shell, project: Id, name: str, after: int, wait_s: float) -> api.ResultPage:
+    live = shell.state.jobs.get(name)
+    job = (
+        live.record if live and live.record.project == project else await shell.read(find_job, project, name)
+    )
+    with trio.move_on_after(wait_s):
+        await shell.wait_for_change(job.id, after)
+    found = await shell.read(_read_results, project, job.id, after)
+    live = shell.state.jobs.get(job.id)
+    executors = {lane.node.id: None for stage in live.stages for lane in stage.lanes.values()} if live else {}
+    return api.ResultPage(
+        status=_status(shell, found.job, found.shares),
+        batches=[_batch(shell, stored, receipt) for stored, receipt in found.receipts if receipt.results],
+        after=found.receipts[-1][0].revision if found.more else found.job.revision,
+        more=found.more,
+        running_on=list(shell.state.fleet.peers(list(executors)[: api.PAGE_SIZE])),
+    )

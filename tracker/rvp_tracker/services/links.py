@@ -1,0 +1,114 @@
+"""The tracker's end of its nodes' channels. Heartbeats stop here."""
+
+import logging
+
+import trio
+
+from rvp_net.channel import Channel
+from rvp_net.host import Host
+from rvp_net.outbox import Outbox
+from rvp_protocol import link
+from rvp_protocol.errors import Refused
+from rvp_protocol.holding import Source
+from rvp_protocol.ids import PeerId, short
+from rvp_protocol.leases import Receipt
+from rvp_tracker.core import events
+from rvp_tracker.services.hashing import hash_secret
+from rvp_tracker.shell import Shell
+from rvp_tracker.store import queries
+
+log = logging.getLogger(__name__)
+
+REQUEST_TIMEOUT_S = 10.0
+UPSTREAM_PAGE_RECEIPTS = 200
+NOTABLE_CPU_PERCENT = 25
+NOTABLE_DISK_FRACTION = 0.1
+
+
+def _differs(load: link.Load, known: link.Load) -> bool:
+    return (
+        abs(load.cpu_percent - known.cpu_percent) >= NOTABLE_CPU_PERCENT
+        or abs(load.free_disk_bytes - known.free_disk_bytes) > NOTABLE_DISK_FRACTION * known.free_disk_bytes
+    )
+
+
+class Links:
+    def __init__(self, shell: Shell, host: Host) -> None:
+        self._shell = shell
+        self._current: dict[PeerId, trio.CancelScope] = {}
+        host.serve(link.JOIN, self._serve_join)
+        host.serve(link.LINK, self._serve_link)
+        host.serve(link.UPSTREAM, self._serve_upstream)
+
+    async def _serve_join(self, channel: Channel) -> None:
+        request = await channel.receive(link.Join, timeout_s=REQUEST_TIMEOUT_S)
+        await channel.send(
+            await self._shell.loop.ask(events.NodeJoined(channel.peer, hash_secret(request.secret)))
+        )
+
+    async def _serve_link(self, channel: Channel) -> None:
+        shell, node = self._shell, channel.peer
+        if node not in shell.state.fleet.nodes:
+            raise Refused(
+                "This tracker does not know the node. Join again with a new invite, in a new --dir."
+            )
+        if node in self._current:
+            self._current[node].cancel()
+        with trio.CancelScope() as scope:
+            self._current[node] = scope
+            try:
+                # Once the core has answered, nothing that it meant for an older channel is still on its way.
+                await shell.loop.ask(events.NodeDisconnected(node))
+                outbox = shell.outboxes[node] = Outbox(channel)
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(outbox.pump)
+                    await self._listen(channel, outbox)
+            finally:
+                if self._current[node] is scope:
+                    del self._current[node]
+                    shell.outboxes.pop(node, None)
+                    shell.loads.pop(node, None)
+                    shell.loop.post_now(events.NodeDisconnected(node))
+                    log.info("Node %s is offline.", short(node))
+
+    async def _listen(self, channel: Channel, outbox: Outbox) -> None:
+        shell, node = self._shell, channel.peer
+        welcome = link.Welcome(shell.config.heartbeat_s)
+        silence_s = link.MISSED_HEARTBEATS * welcome.heartbeat_s
+        while True:
+            match await channel.receive_any(link.FromNode, timeout_s=silence_s):
+                case link.Heartbeat(load):
+                    outbox.put(welcome)
+                    shell.loads[node] = load
+                    if _differs(load, shell.state.fleet.nodes[node].load):
+                        await shell.loop.post(events.LoadChanged(node, load))
+                case link.Hello() as hello:
+                    shell.loads[node] = hello.load
+                    await shell.loop.ask(events.NodeConnected(node, channel.remote_host, hello))
+                    outbox.put(welcome)
+                    log.info("Node %s is online at %s.", short(node), channel.remote_host)
+                case link.Deliver(receipt):
+                    await shell.loop.post(events.ReceiptArrived(node, receipt))
+                case link.AskRenewal(lease):
+                    await shell.loop.post(events.RenewalAsked(node, lease))
+                case link.Goodbye():
+                    await shell.loop.post(events.NodeLeaving(node))
+
+    async def _serve_upstream(self, channel: Channel) -> None:
+        state = self._shell.state
+        request = await channel.receive(link.AskUpstream, timeout_s=REQUEST_TIMEOUT_S)
+        lease = state.leases.get(request.lease)
+        if lease is None or lease.node != channel.peer:
+            raise Refused(f"Node {short(channel.peer)} has no open lease {request.lease}.")
+        if request.stage not in [stage.index for stage in state.stage_of(lease).upstream]:
+            raise Refused(f"Lease {lease.id} does not need stage {request.stage}.")
+        stored = await self._shell.read(
+            queries.stage_receipts_after, lease.job, request.stage, request.after, UPSTREAM_PAGE_RECEIPTS
+        )
+        parts = tuple(
+            link.UpstreamPart(Source(manifest, state.fleet.peers(each.holders)), each.accepted)
+            for each in stored
+            if each.accepted and (manifest := each.signed.verified_earlier(Receipt).manifest)
+        )
+        more = len(stored) == UPSTREAM_PAGE_RECEIPTS
+        await channel.send(link.UpstreamPage(parts, stored[-1].revision if more else None))

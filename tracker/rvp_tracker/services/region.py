@@ -1,0 +1,71 @@
+"""What a tenant sees of the region: their login, their balance and the nodes."""
+
+from typing import Literal
+
+from rvp_protocol import api
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Resources
+from rvp_protocol.ledger import available_account, held_account
+from rvp_protocol.link import Load
+from rvp_protocol.units import format_money
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import Account
+from rvp_tracker.services.hashing import hash_secret
+from rvp_tracker.shell import Shell
+
+
+def project_of(shell: Shell, token: str) -> Id | None:
+    record = shell.state.tokens.get(hash_secret(token.encode()))
+    return record.project if record else None
+
+
+def session(shell: Shell, project: Id) -> api.Session:
+    record, region = shell.state.projects[project], shell.state.region
+    return api.Session(
+        project=record.id,
+        project_name=record.name,
+        region=region.origin.region,
+        generation=region.origin.generation,
+        tracker=region.identity.id,
+        currency=region.currency,
+        secret=record.secret,
+        keys=tuple(record.keys),
+    )
+
+
+async def balance(shell: Shell, project: Id) -> api.Balance:
+    names = (available_account(project), held_account(project))
+    accounts = await shell.read(lambda store: [store.get(Account, name) for name in names])
+    available, held = (format_money(account.balance if account else 0) for account in accounts)
+    return api.Balance(available, held, shell.config.currency)
+
+
+def _describe(shell: Shell, node: Node) -> api.NodeInfo:
+    terms = node.terms
+    state: Literal["online", "paused", "offline"] = (
+        "offline" if not node.online else "online" if node.working else "paused"
+    )
+    return api.NodeInfo(
+        id=node.id,
+        region=shell.config.region,
+        state=state,
+        cpus=terms.resources.millicpus / 1000,
+        memory=terms.resources.memory_bytes,
+        gpus=0,
+        disk=terms.resources.disk_bytes,
+        slots=terms.slots,
+        busy_slots=len(node.lanes),
+        cpu_percent=shell.loads.get(node.id, Load()).cpu_percent,
+        arch=node.record.hardware.arch if node.record.hardware else "",
+        price=format_money(0 if shell.config.free else terms.prices.rate(Resources())),
+        labels=node.record.labels,
+        paused_because=terms.refusal if node.online else None,
+    )
+
+
+def list_nodes(shell: Shell, cursor: str) -> api.NodePage:
+    """Those that have connected at least once."""
+    nodes = shell.state.fleet.nodes
+    names = sorted(name for name, node in nodes.items() if name > cursor and node.record.terms)
+    page = [_describe(shell, nodes[name]) for name in names[: api.PAGE_SIZE]]
+    return api.NodePage(page, page[-1].id if len(names) > len(page) else None)

@@ -1,0 +1,113 @@
+"""A page of a job's tasks, worked out from bitmaps, leases and receipts. No task has a row."""
+
+from pyroaring import BitMap
+
+from rvp_data.records import Records
+from rvp_protocol import api
+from rvp_protocol.api import State
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Job, Stage
+from rvp_protocol.leases import Ending, Receipt, Result
+from rvp_protocol.reasons import reason_for
+from rvp_protocol.units import format_time
+from rvp_tracker.core.records import JobRecord, LeaseRecord, StageRecord
+from rvp_tracker.services.jobs import find_job, signed_spec, undecided_state
+from rvp_tracker.store import queries
+
+CURSOR_PATTERN = r"^[0-9]{1,3}:[0-9]{1,8}$"
+"""A stage's index and a task's."""
+
+
+def _current_task(lease: LeaseRecord) -> int | None:
+    return lease.remaining.min() if lease.remaining and lease.active_at is not None else None
+
+
+def _by_state(job: JobRecord, stage: StageRecord, leases: list[LeaseRecord]) -> dict[State, BitMap]:
+    undecided = BitMap(range(stage.total)) - stage.succeeded - stage.failed - stage.skipped
+    current = [] if job.state.ended else [_current_task(lease) for lease in leases]
+    running = BitMap(task for task in current if task is not None) & undecided
+    return {
+        undecided_state(job): undecided - running,  # Empty, and so replaced, if the job succeeded or failed.
+        State.RUNNING: running,
+        State.SUCCEEDED: stage.succeeded,
+        State.FAILED: stage.failed,
+        State.SKIPPED: stage.skipped,
+    }
+
+
+def _attempt(lease: LeaseRecord, started: float | None, ended: float | None, outcome: str) -> api.Attempt:
+    times = (None if at is None else format_time(at) for at in (started, ended))
+    return api.Attempt(lease.node, "tracker", next(times), next(times), outcome)
+
+
+def _outcome(result: Result) -> str:
+    return "succeeded" if result.succeeded else "stopped" if result.ending is Ending.STOPPED else "failed"
+
+
+def _history(
+    store: Records, job: Id, stage: int, page: BitMap
+) -> tuple[dict[int, list[api.Attempt]], dict[int, Result]]:
+    """Each task's attempts in order, and its accepted result."""
+    attempts: dict[int, list[api.Attempt]] = {task: [] for task in page}
+    accepted: dict[int, Result] = {}
+    for lease in queries.leases_between(store, job, stage, page.min(), page.max()):
+        if not lease.tasks.intersect(page):
+            continue
+        for stored in queries.receipts_of_lease(store, lease.id):
+            for result in stored.signed.verified_earlier(Receipt).results:
+                if result.task in attempts:
+                    started, ended = lease.when(result.start_us), lease.when(result.start_us + result.run_us)
+                    attempts[result.task].append(_attempt(lease, started, ended, _outcome(result)))
+                    if result.task in stored.accepted:
+                        accepted[result.task] = result
+        for task in lease.lost & page:
+            started_at = lease.active_at if task == lease.lost.min() else None
+            attempts[task].append(_attempt(lease, started_at, lease.closed_at, "lost"))
+        if (current := _current_task(lease)) is not None and current in attempts:
+            attempts[current].append(_attempt(lease, lease.active_at, None, "running"))
+    return attempts, accepted
+
+
+def _reason(job: JobRecord, stage: StageRecord, task: int, state: State) -> str | None:
+    """For a task with no result."""
+    if state is State.SKIPPED:
+        return "a stage that it needs failed"
+    if state is State.FAILED:
+        return next(reason for reason, tasks in stage.given_up.items() if task in tasks)
+    return job.reason if state.ended else None
+
+
+def _describe(
+    store: Records, job: JobRecord, index: int, spec: Stage, states: dict[State, BitMap], page: BitMap
+) -> list[api.TaskInfo]:
+    attempts, accepted = _history(store, job.id, index, page)
+    tasks = []
+    for task in page:
+        state = next(state for state, members in states.items() if task in members)
+        result = accepted.get(task)
+        reason = reason_for(result, spec) if result else _reason(job, job.stages[index], task, state)
+        exit_code = result.exit_code if result else None
+        tasks.append(api.TaskInfo(spec.name, spec.label(task), state, exit_code, reason, attempts[task]))
+    return tasks
+
+
+def list_tasks(
+    store: Records, project: Id, name: str, state: State | None, cursor: str | None
+) -> api.TaskPage:
+    job = find_job(store, project, name)
+    spec = signed_spec(store, job).verified_earlier(Job)
+    leases = queries.open_leases(store, job.id)
+    first_stage, first_task = map(int, (cursor or "0:0").split(":"))
+    tasks: list[api.TaskInfo] = []
+    for index in range(first_stage, len(job.stages)):
+        stage = job.stages[index]
+        states = _by_state(job, stage, [lease for lease in leases if lease.stage == index])
+        wanted = BitMap(range(first_task if index == first_stage else 0, stage.total))
+        if state:
+            wanted &= states.get(state, BitMap())
+        room = api.PAGE_SIZE - len(tasks)
+        if wanted and room:
+            tasks += _describe(store, job, index, spec.stages[index], states, wanted[:room])
+        if len(wanted) > room:
+            return api.TaskPage(tasks, f"{index}:{wanted[room]}")
+    return api.TaskPage(tasks, None)

@@ -1,0 +1,71 @@
+"""The tracker's core joined to its store, its nodes' channels and those who follow its jobs."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import trio
+
+from rvp_data.records import RecordReaders, Records, RecordWriter
+from rvp_net.loop import Loop
+from rvp_net.outbox import Outbox
+from rvp_protocol.effects import Effect, Send, Write
+from rvp_protocol.ids import Id, PeerId
+from rvp_protocol.link import Load
+from rvp_tracker.config import Config, load_region
+from rvp_tracker.core import machine
+from rvp_tracker.core.events import Recall, Recalled
+from rvp_tracker.core.records import JobRecord, ReceiptRecord, receipt_key
+from rvp_tracker.store import queries
+from rvp_tracker.store.schema import DATABASE, SCHEMA
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+READER_THREADS = 4
+
+
+class Shell:
+    """Services may read `state` between awaits, and change it only through `loop`."""
+
+    def __init__(self, directory: Path, config: Config) -> None:
+        self.config = config
+        self.writer = RecordWriter(directory / DATABASE, SCHEMA)
+        self.state = machine.restore(load_region(directory, config), queries.live_records(self.writer))
+        self.loop = Loop(partial(machine.handle, self.state), self.writer.commit, self._act)
+        self.outboxes: dict[PeerId, Outbox] = {}
+        self.loads: dict[PeerId, Load] = {}
+        """From each node's last heartbeat. The core hears only of large changes."""
+        self._readers = RecordReaders(directory / DATABASE, SCHEMA)
+        self._reading = trio.CapacityLimiter(READER_THREADS)
+        self._revisions = {name: job.record.revision for name, job in self.state.jobs.items()}
+        self._changes: dict[Id, trio.Event] = {}
+
+    async def read(self, query: Callable[Concatenate[Records, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `query` in a thread, on a snapshot of what is committed."""
+
+        def run() -> T:
+            with self._readers.snapshot() as store:
+                return query(store, *args, **kwargs)
+
+        return await trio.to_thread.run_sync(run, limiter=self._reading)
+
+    async def wait_for_change(self, job: Id, revision: int) -> None:
+        """Until the job's committed revision is past this one, or it is settled."""
+        while job in self._revisions and self._revisions[job] <= revision:
+            await self._changes.setdefault(job, trio.Event()).wait()
+
+    def _act(self, effect: Effect) -> None:
+        match effect:
+            case Send(to, message) if to in self.outboxes:
+                self.outboxes[to].put(message)
+            case Write(JobRecord() as job):
+                self._revisions[job.id] = job.revision
+                if job.settled:
+                    del self._revisions[job.id]
+                if change := self._changes.pop(job.id, None):
+                    change.set()
+            case Recall(receipt):
+                stored = self.writer.get(ReceiptRecord, receipt_key(receipt.lease, receipt.number))
+                self.loop.post_now(Recalled(receipt, stored))
