@@ -41,7 +41,7 @@ def manifest_key(secret: Key, index: Index) -> Key:
 
 
 def cutting_seed(secret: Key) -> int:
-    """Moves the cuts, so that the sizes of a well-known file's chunks don't give it away."""
+    """Moves the cuts, so that a well-known file's chunks have other sizes under each secret."""
     return int.from_bytes(_derive(secret, "cuts", b"")[:7])
 
 

@@ -20,7 +20,7 @@ from rvp_data.store import ChunkStore
 from rvp_data.target import Target
 from rvp_protocol.errors import BadInput, Refused
 from rvp_protocol.ids import Hash, Key
-from rvp_protocol.manifests import Manifest
+from rvp_protocol.manifests import MAX_TREE_BYTES, Manifest
 
 __all__ = ["Entry", "Tree", "manifest_key"]
 
@@ -129,6 +129,8 @@ class Tree:
         """Bound what reading can cost, in bytes and in chunks, and give the size of all files."""
         if any(chunk.size_bytes <= TAG_BYTES for chunk, _ in self._pieces):
             raise BadInput("It has an empty chunk.")
+        if self._starts[-1] > 2 * MAX_TREE_BYTES:
+            raise BadInput("It repeats its chunks more often than any tree needs to.")
         size_bytes = crossings = 0
         for file in self.files:
             if not file.size_bytes:

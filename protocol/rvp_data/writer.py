@@ -25,8 +25,10 @@ from rvp_protocol.manifests import Upload
 SMALL_FILE_BYTES = 1 << 20
 """Files under this size are packed together, and the others are cut."""
 
-_MIN_PIECE_BYTES = 512 << 10
-_MEAN_PIECE_BYTES = 1 << 20
+# Pieces average 1.2 MiB, at which the largest tree fits in MAX_CHUNKS.
+_MIN_PIECE_BYTES = 256 << 10
+_SEARCH_BYTES = 1 << 20
+"""How far past the minimum the next boundary is, on average."""
 _MAX_PIECE_BYTES = 3 << 20
 
 
@@ -155,10 +157,9 @@ class TreeWriter:
     def _cut(self, file: BinaryIO, source: str) -> Iterator[memoryview]:
         """Each part is valid only until the next is asked for."""
         cutter = FastCDC(
-            _MEAN_PIECE_BYTES - _MIN_PIECE_BYTES,  # The search for a cut starts at the minimum.
+            _SEARCH_BYTES,
             min_size=_MIN_PIECE_BYTES,
             max_size=_MAX_PIECE_BYTES,
-            normalized_chunking=0,
             seed=keys.cutting_seed(self._secret),
         )
         try:
@@ -197,7 +198,7 @@ def _ends_pack(pack_bytes: int, file_bytes: int, digest: Hash) -> bool:
     """A file's own hash and size decide, so that after a change packs soon end where they did before."""
     if pack_bytes < _MIN_PIECE_BYTES:
         return False
-    chosen = int.from_bytes(digest[:8]) % (_MEAN_PIECE_BYTES - _MIN_PIECE_BYTES) < file_bytes
+    chosen = int.from_bytes(digest[:8]) % _SEARCH_BYTES < file_bytes
     return chosen or pack_bytes >= _MAX_PIECE_BYTES
 
 
