@@ -13,9 +13,9 @@ from rvp_protocol.units import format_size
 
 MAX_JOB_FILE_BYTES = 256 << 10
 MAX_EXPANDED_CHARS = 1 << 20
-"""With every alias written out, and each value counted as a few characters more than its text."""
+"""With every alias written out, and each value counted as some characters more than its text."""
 
-_CHARS_PER_VALUE = 4
+_CHARS_PER_VALUE = 32  # The parser's time goes by values, not by their length.
 _MERGE_KEY = "<<"
 _STRING_TAG = "tag:yaml.org,2002:str"
 
@@ -32,9 +32,9 @@ def read_document(data: bytes, filename: str) -> Value:
             "Move scripts and data into the workdir or an input."
         )
     text = decode(data, filename)
-    yaml = YAML(typ="base", pure=True)
+    builder = _Builder(YAML(typ="base", pure=True).parse(text), filename)
     try:
-        return _Builder(yaml.parse(text), filename).document()
+        return builder.document()
     except ReaderError as error:
         raise BadInput(
             f"{place_at(filename, text, error.position)}: YAML does not allow the character "
@@ -44,7 +44,7 @@ def read_document(data: bytes, filename: str) -> Value:
         raise _syntax_error(error, text, filename) from None
     except (ValueError, OverflowError, AssertionError):  # How ruamel.yaml meets \UFFFFFFFF and %YAML 1.9.
         raise BadInput(
-            f"{place(filename, yaml.reader.line + 1)}: This is not valid YAML. "
+            f"{builder.last_place}: From here on, this is not valid YAML. "
             "Check its \\ escapes and % directives."
         ) from None
 
@@ -69,6 +69,7 @@ class _Builder:
         self._filename = filename
         self._anchors: dict[str, tuple[Value, int]] = {}
         self._chars = 0
+        self.last_place = place(filename, 1)
 
     def document(self) -> Value:
         next(self._events)
@@ -78,11 +79,12 @@ class _Builder:
         next(self._events)
         for event in self._events:
             # A closing '---' opens a document that holds one empty scalar, which does no harm.
-            if _kind(event) in ("MappingStart", "SequenceStart") or getattr(event, "value", ""):
+            if _kind(event) in ("MappingStart", "SequenceStart") or getattr(event, "value", None):
                 raise self._error(event, "A second YAML document starts here. Put each job in its own file.")
         return value
 
     def _value(self, event: Any, depth: int) -> Value:
+        self.last_place = self._place(event)
         if _kind(event) == "Alias":
             if event.anchor not in self._anchors:
                 raise self._error(
@@ -131,8 +133,11 @@ class _Builder:
     def _count(self, event: Any, chars: int) -> None:
         self._chars += chars
         if self._chars > MAX_EXPANDED_CHARS:
-            limit = format_size(MAX_EXPANDED_CHARS)
-            raise self._error(event, f"With its aliases written out, the file passes {limit}. Use fewer.")
+            raise self._error(
+                event,
+                f"With any aliases written out, the file passes {format_size(MAX_EXPANDED_CHARS)} or "
+                f"{MAX_EXPANDED_CHARS // _CHARS_PER_VALUE:,} values. Put long lists in a file for each_line.",
+            )
 
     def _place(self, event: Any) -> str:
         return place(self._filename, event.start_mark.line + 1)

@@ -30,7 +30,9 @@ _OTHER_TOOLS_WORDS = {
     **dict.fromkeys(("command", "cmd", "script", "args"), "run"),
     **dict.fromkeys(("depends_on", "after"), "needs"),
     **dict.fromkeys(("steps", "jobs"), "stages"),
-    **{"environment": "env", "ram": "memory", "cores": "cpus"},
+    "environment": "env",
+    "ram": "memory",
+    "cores": "cpus",
 }
 _REMOTE_SOURCE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(?:data|job|mount):")
 
