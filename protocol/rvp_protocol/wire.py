@@ -21,6 +21,8 @@ def _pack_tasks(tasks: BitMap) -> bytes:
 
 
 def _unpack_tasks(_: type, data: bytes) -> BitMap:
+    if not data:
+        raise ValueError("Expected a set of tasks")
     return BitMap.deserialize(data)
 
 

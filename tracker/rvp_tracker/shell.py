@@ -64,8 +64,8 @@ class Shell:
                 self._revisions[job.id] = job.revision
                 if job.settled:
                     del self._revisions[job.id]
-                if change := self._changes.pop(job.id, None):
-                    change.set()
+                if job.id in self._changes:
+                    self._changes.pop(job.id).set()
             case Recall(receipt):
                 stored = self.writer.get(ReceiptRecord, receipt_key(receipt.lease, receipt.number))
                 self.loop.post_now(Recalled(receipt, stored))

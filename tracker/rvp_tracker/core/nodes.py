@@ -40,6 +40,7 @@ def on_add_invite(tracker: Tracker, event: AddInvite, now: Seconds) -> Iterator[
     invite = InviteRecord(event.secret_hash, event.uses, event.owner, event.labels)
     tracker.invites[invite.id] = invite
     yield Write(invite)
+    yield Reply(invite.uses_left)
 
 
 def on_node_joined(tracker: Tracker, event: NodeJoined, now: Seconds) -> Iterator[Effect]:

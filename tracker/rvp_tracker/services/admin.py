@@ -4,7 +4,6 @@ import re
 import secrets
 import time
 from pathlib import Path
-from typing import Any
 
 from rvp_data.home import InUse, load_identity, locked
 from rvp_data.settings import check_settings
@@ -30,16 +29,16 @@ def _check_name(name: str, what: str) -> None:
         raise BadInput(f"'{name}' can't be {what}. Use up to 100 letters, digits, spaces and . - _ @ +")
 
 
-def _apply_here(directory: Path, event: object) -> Any:
+def _apply_here(directory: Path, event: object) -> int:
     import trio
 
     from rvp_tracker.shell import Shell
 
-    async def apply() -> Any:
+    async def apply() -> int:
         shell = Shell(directory, load_config(directory))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(shell.loop.run)
-            reply = await shell.loop.ask(event)
+            reply: int = await shell.loop.ask(event)
             nursery.cancel_scope.cancel()
         shell.writer.close()
         return reply
@@ -47,7 +46,7 @@ def _apply_here(directory: Path, event: object) -> Any:
     return trio.run(apply)
 
 
-def _apply(directory: Path, event: OpenAccount | AddInvite) -> Any:
+def _apply(directory: Path, event: OpenAccount | AddInvite) -> int:
     """Through the running tracker, which is the only writer; or, with none, through a core of our own."""
     deadline = time.monotonic() + STARTING_S
     while True:
@@ -57,7 +56,7 @@ def _apply(directory: Path, event: OpenAccount | AddInvite) -> Any:
         except InUse:
             pass
         try:
-            return control.ask(directory, event, object)
+            return control.ask(directory, event, int)
         except control.NotRunning:  # It has the lock and is still starting, or it is another command.
             if time.monotonic() > deadline:
                 raise Unreachable(f"The tracker in {directory} does not answer. See its log.") from None
