@@ -16,6 +16,8 @@ _MIN_QUOTA_US = 1_000
 _OWN_PROCESSES = 2  # bubblewrap and the runner
 _MAX_PROCESSES = 1 << 22
 _REMOVE_TIMEOUT_S = 10
+# Older kernels, such as 6.1, give EINVAL for a handle on a process that is just being reaped.
+_ALREADY_GONE = (errno.ESRCH, errno.ENOENT, errno.EINVAL)
 
 
 def _write(path: Path, value: int | str) -> None:
@@ -32,16 +34,23 @@ def members(folder: Path) -> list[int]:
     return [int(pid) for pid in (folder / "cgroup.procs").read_bytes().split()]
 
 
+def _kill_member(pid: int, folder: Path) -> None:
+    # The pid may have gone to another process since it was listed. The handle can't.
+    process = os.pidfd_open(pid)
+    try:
+        if f"/{folder.parent.name}/{folder.name}\n" in Path(f"/proc/{pid}/cgroup").read_text():
+            signal.pidfd_send_signal(process, signal.SIGKILL)
+    finally:
+        os.close(process)
+
+
 def kill_members(folder: Path) -> None:
     for pid in members(folder):
-        with suppress(ProcessLookupError, FileNotFoundError):
-            # The pid may have gone to another process since it was listed. The handle can't.
-            process = os.pidfd_open(pid)
-            try:
-                if f"/{folder.parent.name}/{folder.name}\n" in Path(f"/proc/{pid}/cgroup").read_text():
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
-            finally:
-                os.close(process)
+        try:
+            _kill_member(pid, folder)
+        except OSError as error:
+            if error.errno not in _ALREADY_GONE:
+                raise
 
 
 def remove_cgroup(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """What an ordinary task finds, and how its end is reported."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -132,6 +133,14 @@ def test_another_thread_stops_a_task(slot, interrupt):
         interrupt(slot)
         assert task.result().outcome.ending is Ending.STOPPED
     assert not running(sleep)
+
+
+def test_a_process_that_is_reaped_while_it_is_being_killed_is_no_fault(slot, monkeypatch):
+    def as_linux_6_1(pid):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "pidfd_open", as_linux_6_1)
+    assert slot.run("sleep", "600", timeout_s=0.01).outcome.ending is Ending.TIMEOUT
 
 
 def test_a_stop_set_earlier_starts_nothing(slot):
