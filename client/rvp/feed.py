@@ -16,7 +16,7 @@ from rvp_protocol.ids import Id
 TRACKER_PATIENCE_S = 600.0
 _PAST_ALL_RESULTS = 1 << 53
 _WATCHED_WAIT_S = 2.0
-"""A change that falls between two requests wakes neither, and this bounds how late it is seen."""
+"""What a job waits for can change without waking a request, and this bounds how late that is seen."""
 
 
 class Feed:
@@ -62,7 +62,7 @@ class Feed:
 
 
 def statuses(tracker: Tracker, job: Id) -> Iterator[JobStatus]:
-    """The job's status as it changes, up to the settled one. No results are read."""
+    """The job's status now and then, and the settled one as soon as there is one. No results are read."""
     wait_s = 0.0
     while True:
         read = partial(tracker.results, job, _PAST_ALL_RESULTS, wait_s)

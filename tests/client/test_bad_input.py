@@ -1,0 +1,107 @@
+"""Bad input gets a clear error, and nothing is uploaded, made or charged."""
+
+import os
+import socket
+
+import pytest
+
+import rvp
+from rvp_protocol.access import Login
+from tests.client.harness import write_files
+
+CYCLE = "stages:\n  a: {run: 'true', needs: [b]}\n  b: {run: 'true', needs: [a]}\n"
+UNIQUE_DATA = {"data/file": os.urandom(100)}
+
+
+@pytest.fixture
+def nothing_changes(network, shared_home):
+    def state():
+        stored = [path for path in shared_home.glob("local/node-*/**/*") if len(path.name) == 64]
+        return network.balance(), [job.id for job in network.jobs()], sorted(stored)
+
+    before = state()
+    yield
+    assert state() == before
+
+
+def sparse(path, size_bytes):
+    with path.open("wb") as file:
+        file.truncate(size_bytes)
+
+
+@pytest.mark.usefixtures("nothing_changes")
+@pytest.mark.parametrize(
+    ("files", "arguments", "message"),
+    [
+        (
+            {"j.yaml": "run: 'true'\n\nmemroy: 1G\n"},
+            "j.yaml",
+            "line 3: Unknown key 'memroy'. Did you mean 'memory'",
+        ),
+        ({"j.yaml": CYCLE}, "j.yaml", "cycle"),
+        ({}, "gone.yaml", "'gone.yaml' does not exist"),
+        ({}, "--input x=nowhere -- true", "'nowhere' does not exist"),
+        ({"items": b"\xef\xbb\xbf\r\n  \r\n"}, "--each-line items -- true", "items has no items"),
+        ({"empty/.": None}, "--input empty --each-file empty -- true", "'empty' has no files"),
+        ({}, "--array 1-10000001 -- true", "the limit is 10,000,000"),
+        ({"huge": 201 << 30}, "--input huge -- true", "pass 200 GiB"),
+        ({"huge": 257 << 20}, "--each-line huge -- true", "over 256 MiB"),
+        ({"huge.yaml": 50 << 30}, "huge.yaml", "over 256 KiB"),
+        ({"taken": ""}, "--output taken/out -- true", "is not a folder"),
+        ({}, "", "Give one thing to run"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_job_is_refused(tenant, tmp_path, files, arguments, message):
+    write_files(tmp_path, UNIQUE_DATA)
+    for name, content in files.items():
+        if content is None:
+            (tmp_path / name).mkdir()
+        elif isinstance(content, int):
+            sparse(tmp_path / name, content)
+        else:
+            write_files(tmp_path, {name: content})
+    done = tenant.run("run", "--input", "data", *arguments.split(), exits=2)
+    assert message in done.stderr
+    assert done.stdout == "" and len(done.stderr.splitlines()) <= 2
+
+
+@pytest.mark.usefixtures("nothing_changes")
+def test_python_raises_the_same_errors(network, tmp_path):
+    write_files(tmp_path, {"items": "fine\n" * 300_000 + "x" * 70_000, "odd/a\nb": ""})
+    with pytest.raises(rvp.BadInput, match="line 300001: This item is over 64 KiB"):
+        network.submit("true", each_line="items")
+    with pytest.raises(rvp.BadInput, match="Did you mean 'retries'"):
+        network.submit("true", retrys=1)
+    with pytest.raises(rvp.BadInput, match="line break"):
+        network.submit("true", inputs={"odd": "odd"}, each_file="odd", batch=2)
+    with pytest.raises(rvp.BadInput, match="which is a file"):
+        network.submit("true", workdir="items")
+    for name in "zzzzzzzzzzzzz", "../balance", "":
+        with pytest.raises(rvp.BadInput, match="job"):
+            network.job(name)
+
+
+@pytest.mark.usefixtures("nothing_changes")
+def test_a_wrong_token_is_refused(tenant, newcomer, network, tmp_path):
+    write_files(tmp_path, UNIQUE_DATA)
+    done = tenant.run("run", "--input", "data", "--", "true", exits=3, RVP_TOKEN="wrong")
+    assert "does not know this token" in done.stderr
+    newcomer.run("login", Login(network.url, "wrong"), exits=3)
+    assert "not logged in" in newcomer.run("balance", exits=2).stderr
+
+
+@pytest.mark.parametrize("command", ["run -- true", "wait last", "logs -f last"])
+def test_a_tracker_that_is_down_is_unreachable(newcomer, command):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        done = newcomer.run(*command.split(), exits=4, RVP_TRACKER=url, RVP_TOKEN="token")
+    assert f"{url} can't be reached: Connection refused" in done.stderr
+
+
+def test_a_bom_crlf_and_blank_lines_work(tenant, tmp_path):
+    job = "\ufeffeach_line: items.txt\r\n\r\nrun: [printf, '<%s>', '{}']\r\n"
+    items = "\ufeffone\r\n\r\n  two words \r\n \r\n$(né) {}"
+    write_files(tmp_path, {"sub/job.yml": job, "sub/items.txt": items})
+    assert tenant.run("run", "sub/job.yml").stdout == "<one><  two words ><$(né) {}>"

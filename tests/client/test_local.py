@@ -1,0 +1,88 @@
+"""`rvp local up` and `down`, and throwaway networks."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from tests.client.harness import eventually, read_until
+
+
+def processes_under(home):
+    return [
+        process.pid
+        for process in psutil.process_iter(["cmdline"])
+        if any(word.startswith(str(home)) for word in process.info["cmdline"] or ())
+    ]
+
+
+@pytest.fixture
+def owner(newcomer):
+    yield newcomer
+    if processes_under(newcomer.home):
+        newcomer.run("local", "down")
+
+
+def test_up_restarts_only_what_died_and_down_keeps_the_data(owner):
+    first = owner.json("local", "up", "--nodes", "1", "--regions", "eu")
+    (tracker,), (node,) = first["trackers"], first["nodes"]
+    assert (tracker["region"], node["region"]) == ("eu", "eu")
+
+    run = owner.start("run", "--array", "1-2", "--run", "sleep 1; echo $RVP_TASK")
+    read_until(run.stderr, "submitted")
+    os.kill(tracker["pid"], signal.SIGKILL)
+    read_until(run.stderr, "Still trying")
+
+    with socket.create_server(("127.0.0.1", port := urlsplit(tracker["url"]).port)):
+        assert f"Port {port}" in owner.run("local", "up", exits=2).stderr
+
+    with subprocess.Popen(["sleep", "600"]) as bystander:
+        try:
+            record = owner.home / "local/network.json"
+            record.write_text(json.dumps(json.loads(record.read_text()) | {"pid": bystander.pid}))
+            second = owner.json("local", "up", "--nodes", "2")
+            assert second["trackers"][0]["url"] == tracker["url"]
+            assert second["trackers"][0]["pid"] not in (tracker["pid"], bystander.pid)
+            assert second["nodes"][0] == node and len(second["nodes"]) == 2
+            assert (run.communicate()[0], run.returncode) == (b"1\n2\n", 0)
+            balance = owner.json("balance")
+            assert 99 < float(balance["available"]) < 100
+
+            owner.run("local", "down")
+            assert processes_under(owner.home) == []
+            record.write_text(json.dumps(json.loads(record.read_text()) | {"pid": bystander.pid}))
+            assert "No local network" in owner.run("local", "down").stderr
+            assert bystander.poll() is None
+        finally:
+            bystander.kill()
+
+    third = owner.json("local", "up")
+    assert [each["id"] for each in third["nodes"]] == [each["id"] for each in second["nodes"]]
+    assert owner.json("balance") == balance
+    assert owner.run("logs", "last").stdout == "1\n2\n"
+
+
+def test_several_regions_are_refused(newcomer):
+    assert (
+        "not supported by this version" in newcomer.run("local", "up", "--regions", "eu,us", exits=2).stderr
+    )
+    assert not (newcomer.home / "local").exists()
+
+
+def test_a_throwaway_network_is_removed_on_ctrl_c(newcomer):
+    run = newcomer.start("run", "--local", "--run", "echo hello; sleep 600")
+    try:
+        read_until(run.stdout, "hello\n")
+        assert len(processes_under(newcomer.home)) >= 3
+    finally:
+        run.send_signal(signal.SIGINT)
+        said = run.communicate()[1].decode()
+    assert run.returncode == 130 and "Traceback" not in said and "rvp cancel" not in said
+    eventually(lambda: not processes_under(newcomer.home))
+    assert not [path for path in (newcomer.home / "throwaway").iterdir() if path.is_dir()]
+    assert not (newcomer.home / "profiles.json").exists()

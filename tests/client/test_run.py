@@ -1,0 +1,175 @@
+"""`rvp run`, and the commands that look at its job afterwards."""
+
+import json
+import os
+import pty
+import signal
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+
+from tests.client.harness import read_files, read_until, write_files
+
+EXAMPLE = Path(__file__).parents[2] / "examples/word-count/job.yaml"
+
+
+def test_stdout_comes_in_task_order_and_the_job_is_billed(tenant, network):
+    before = network.balance()
+    script = '[ $RVP_TASK = 1 ] && sleep 0.3; printf "\\377%s\\r\\0" $RVP_TASK; echo noise >&2'
+    done = tenant.run("run", "--name", "[bold]\x1b[2Jé", "--array", "1-40", "--", "sh", "-c", script)
+    assert done.raw == b"".join(b"\xff%d\r\0" % number for number in range(1, 41))
+    assert "noise" not in done.stderr and "\x1b" not in done.stderr
+
+    status = tenant.json("status", "last")
+    assert (status["state"], status["tasks"]["succeeded"]) == ("succeeded", 40)
+    assert f"Cost: {status['cost']} USD" in done.stderr
+    balance = tenant.json("balance")
+    assert Decimal(before.available) - Decimal(balance["available"]) == Decimal(status["cost"]) > 0
+
+    shown = tenant.run("status", status["id"][:8]).stdout
+    assert "[bold]\\x1b[2Jé" in shown and status["nodes"][0]["node"][:8] in shown
+    assert tenant.run("jobs").stdout.splitlines()[1].split()[:3] == [status["id"], "succeeded", "40/40"]
+    logs = tenant.run("logs", "last", "--task", "7")
+    assert (logs.raw, logs.stderr) == (b"\xff7\r\0", "noise\n")
+    assert not [path for path in (tenant.home / "scratch").iterdir() if path.is_dir()]
+
+
+def test_one_task_passes_its_stderr_on_and_its_failure_is_the_exit_code(tenant):
+    done = tenant.run("run", "--run", "echo out; echo trouble >&2; exit 7", exits=1)
+    assert done.stdout == "out\n"
+    assert done.stderr.count("trouble") == 1
+    assert "Task 0 failed: exit code 7" in done.stderr
+
+
+def test_the_first_few_failures_show_their_item_and_the_end_of_their_stderr(tenant, tmp_path):
+    write_files(tmp_path, {"items": "a\nb\nc\nd\ne\nfine\n"})
+    script = 'echo $RVP_ITEM > $RVP_OUT/kept; [ $RVP_ITEM = fine ] && exit; '
+    script += 'seq 1000 >&2; printf "\\033[2J" >&2; exit 3'
+    done = tenant.run("run", "--each-line", "items", "--output", "out", "--run", script, exits=1)
+    assert "Task 0 (a) failed: exit code 3" in done.stderr
+    assert done.stderr.count("| 1000\n  | \\x1b[2J") == 3 and "| 900\n" not in done.stderr
+    assert "2 more tasks failed" in done.stderr
+    assert read_files(tmp_path / "out")["1/kept"] == "b\n"
+
+    failed = tenant.json("tasks", "last", "--state", "failed")
+    assert [(task["task"], task["exit_code"]) for task in failed["tasks"]] == [(task, 3) for task in range(5)]
+    assert "Task 2 (c) failed: exit code 3" in tenant.run("wait", "last", exits=1).stderr
+    assert "Left out: 5 tasks" in tenant.run("get", "last", "joined", "--concat").stderr
+    assert read_files(tmp_path / "joined") == {"kept": "fine\n"}
+
+
+def test_the_word_count_example_equals_one_process_and_reruns(tenant, tmp_path):
+    books = {f"shelf {number % 3}/{number}.txt": "The end. " + "Word " * number for number in range(60)}
+    write_files(tmp_path / "books", books)
+    done = tenant.run("run", EXAMPLE, "--input", "corpus=books", "--output", "out")
+    counts = Counter(" ".join(books.values()).lower().replace(".", "").split())
+    assert done.stdout == f"word\t{counts['word']}\nend\t60\nthe\t60\n"
+    saved = read_files(tmp_path / "out")
+    assert set(saved) == {"total/counts.tsv", *(f"count/{task}/counts.tsv" for task in range(3))}
+
+    again = tenant.run("rerun", "last")
+    assert again.stdout == done.stdout
+    assert again.stderr.split()[1] != done.stderr.split()[1]
+
+
+def test_the_workdir_leaves_out_inputs_outputs_and_what_is_ignored(tenant, tmp_path):
+    files = {"main.sh": "", "data/a": "1", "out/old": "", "secret.key": "", ".rvpignore": "*.key\n"}
+    write_files(tmp_path, files)
+    options = "--workdir", ".", "--input", "./data", "--output", "out", "--outputs", "*.txt", "--env", "A=b=c"
+    done = tenant.run("run", *options, "--run", "ls /job /in/data; echo $A > made.txt")
+    assert done.stdout.split() == ["/in/data:", "a", "/job:", "main.sh"]
+    assert read_files(tmp_path / "out") == {"old": "", "made.txt": "b=c\n"}
+
+
+def test_get_saves_by_task_or_joins_in_task_order(tenant, tmp_path):
+    script = "mkdir $RVP_OUT/sub; echo $RVP_TASK > $RVP_OUT/sub/n"
+    job = tenant.run("run", "--detach", "--array", "8-11,2", "--run", script).stdout.strip()
+    assert tenant.json("wait", job)["settled"]
+    tenant.run("get", job, "each")
+    assert read_files(tmp_path / "each") == {f"{n}/sub/n": f"{n}\n" for n in (8, 9, 10, 11, 2)}
+    write_files(tmp_path, {"joined/sub/n": "from an earlier get\n"})
+    assert tenant.json("get", job, "joined", "--concat") == {"tasks": 5, "files": 1, "size_bytes": 12}
+    assert read_files(tmp_path / "joined") == {"sub/n": "8\n9\n10\n11\n2\n"}
+
+
+def test_output_is_live_and_ctrl_c_detaches(tenant):
+    run = tenant.start("run", "--run", "echo first; echo aside >&2; sleep 600")
+    assert read_until(run.stdout, "first\n") == "first\n"
+    read_until(run.stderr, "aside\n")
+    run.send_signal(signal.SIGINT)
+    said = run.communicate()[1].decode()
+    status = tenant.json("status", "last")
+    assert (run.returncode, status["state"]) == (130, "running")
+    assert f"rvp logs -f {status['id']}" in said and f"rvp cancel {status['id']}" in said
+
+    assert tenant.run("logs", "last").stdout == "first\n"
+    logs = tenant.start("logs", "-f", "last")
+    read_until(logs.stdout, "first\n")
+    assert "is cancelled" in tenant.run("cancel", "last").stderr
+    assert logs.communicate() == (b"", b"aside\n")  # The result holds the same bytes, which are not repeated.
+    assert logs.returncode == 0
+
+
+def test_a_retry_whose_output_differs_is_announced(tenant):
+    script = "echo attempt $RVP_ATTEMPT; [ $RVP_ATTEMPT = 2 ] || sleep 600"
+    done = tenant.run("run", "--retries", "1", "--timeout", "5s", "--run", script)
+    assert done.stdout == "attempt 1\nattempt 2\n"
+    assert "ran again, and its stdout differs" in done.stderr
+
+
+def test_a_job_that_no_node_fits_says_why_and_ends_when_cancelled(tenant, network):
+    run = tenant.start("run", "--json", "--cpus", "64", "--", "true")
+    read_until(run.stderr, "Waiting: 2 nodes refused")
+    network.job("last").cancel()
+    assert json.loads(run.communicate()[0])["state"] == "cancelled"
+    assert run.returncode == 1
+
+
+def test_a_terminal_gets_a_question_a_bar_and_live_output(tenant, network):
+    ours, theirs = pty.openpty()
+    arguments = "run", "--array", "1-10001", "--run", "echo task $RVP_TASK; sleep 600"
+    jobs = len(list(network.jobs()))
+    for answer in b"n\n", b"y\n":
+        run = tenant.start(*arguments, stdin=theirs, stdout=theirs, stderr=theirs)
+        read_until(ours, "10,001 tasks and no budget. Go on?")
+        os.write(ours, answer)
+        if answer == b"n\n":
+            assert run.wait() == 1 and len(list(network.jobs())) == jobs
+    screen = read_until(ours, "task 1\r\n")
+    assert "0 of 10,001 tasks done" in screen and "\r\x1b[Ktask 1\r\n" in screen and "task 2" not in screen
+    run.send_signal(signal.SIGINT)
+    assert run.wait() == 130
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_listings_are_tables_that_awk_can_read(tenant, network):
+    network.submit(["true"]).wait()
+    nodes = [line.split() for line in tenant.run("nodes").stdout.splitlines()]
+    assert [row[2] for row in nodes] == ["STATE", "online", "online"] and len(set(map(len, nodes))) == 1
+    assert {node["id"][:8] for node in tenant.json("nodes")["nodes"]} == {row[0] for row in nodes[1:]}
+    assert tenant.run("tasks", "last").stdout.splitlines()[1].split()[:5] == [
+        "main",
+        "0",
+        "succeeded",
+        "0",
+        "1",
+    ]
+    assert tenant.run("balance").stdout.split()[:3] == ["Available", network.balance().available, "USD"]
+    assert tenant.json("jobs")["jobs"][0]["id"] == network.job("last").id
+
+
+def test_status_loads_nothing_that_is_slow_to_import(tenant, network):
+    network.submit(["true"])
+    imported = tenant.run("status", "last", PYTHONPROFILEIMPORTTIME="1").stderr
+    modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
+    assert "urllib3" in modules
+    assert not modules & {
+        "trio",
+        "libp2p",
+        "rich.console",
+        "ruamel.yaml",
+        "psutil",
+        "sqlite3",
+        "rvp_data.tree",
+    }
