@@ -22,7 +22,8 @@ from rvp_protocol.direct import (
     Logs,
     ReadLogs,
     Stream,
-    log_proof,
+    watch_key,
+    watch_proof,
 )
 from rvp_protocol.errors import RvpError
 from rvp_protocol.ids import Id
@@ -163,7 +164,7 @@ def _ask(
     import trio
 
     peers = connection.peers()
-    request = ReadLogs(job.id, log_proof(job.key, peers.id), tuple(cursors), only)
+    request = ReadLogs(job.id, watch_proof(watch_key(job.key), peers.id), tuple(cursors), only)
     pieces: list[LogPiece] = []
 
     async def ask_one(host: "Host", node: Peer, turns: trio.Semaphore) -> None:

@@ -9,7 +9,6 @@ from rvp_node.hardware import require_disk
 from rvp_protocol.direct import HOLD, Held, HoldProgress, HoldResults, HoldUpload
 from rvp_protocol.errors import Refused, Unreachable
 from rvp_protocol.holding import Grant, Holding
-from rvp_protocol.leases import Lease
 from rvp_protocol.manifests import Manifest
 from rvp_protocol.peers import Peer
 from rvp_protocol.signing import Identity
@@ -28,7 +27,7 @@ class Holder:
         """Where to fetch from, if the asker may ask. Any address here is the tracker's word, not theirs."""
         tracker = self._swarm.tracker.id
         if isinstance(request, HoldResults):
-            if request.lease.verify(Lease, tracker).node != asker.id:
+            if request.mandate.verify(tracker)[-1].node != asker.id:
                 raise Refused("The lease is another node's.")
             return [asker]
         grant = request.grant.verify(Grant, tracker)

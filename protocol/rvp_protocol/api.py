@@ -103,6 +103,11 @@ class Submission(Struct, frozen=True):
     """For each of the job's manifests that the tracker does not know yet."""
 
 
+class Resumption(Struct, frozen=True):
+    budget: Annotated[str, Meta(max_length=40)] | None = None
+    """The job's new budget, in all. Without one, the old one stands."""
+
+
 class TaskCounts(Struct, frozen=True):
     total: int = 0
     queued: int = 0
@@ -166,6 +171,11 @@ class Attempt(Struct, frozen=True):
     started: str | None
     ended: str | None
     outcome: str
+    """`running`, `succeeded`, `failed`, `stopped`, `lost` or `beaten`."""
+    reason: str | None = None
+    """Why it ended, unless it succeeded."""
+    resumed: bool = False
+    """It went on from a checkpoint."""
 
 
 class TaskInfo(Struct, frozen=True):
@@ -180,6 +190,21 @@ class TaskInfo(Struct, frozen=True):
 
 class TaskPage(Struct, frozen=True):
     tasks: list[TaskInfo]
+    next: str | None
+
+
+class CheckpointInfo(Struct, frozen=True):
+    stage: int
+    task: int
+    """An index, not a label."""
+    progress_s: float
+    """The run time that it holds."""
+    source: Source
+
+
+class CheckpointPage(Struct, frozen=True):
+    checkpoints: list[CheckpointInfo]
+    """Each task's furthest one that has a holder online, else its furthest."""
     next: str | None
 
 

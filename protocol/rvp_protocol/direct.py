@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from blake3 import blake3
 from msgspec import Meta, Struct
 
+from rvp_protocol.backups import Mandate
 from rvp_protocol.holding import Grant, Holding
 from rvp_protocol.ids import Hash, Id, Key, PeerId
-from rvp_protocol.leases import Amount, Lease, Task
+from rvp_protocol.leases import Amount, Task
 from rvp_protocol.manifests import Manifest
 from rvp_protocol.signing import Signed
 from rvp_protocol.wire import Message
@@ -31,8 +32,10 @@ class HoldUpload(Message, frozen=True):
 
 
 class HoldResults(Message, frozen=True):
+    """For results and for checkpoints."""
+
     manifest: Manifest
-    lease: Signed[Lease]
+    mandate: Mandate
 
 
 class HoldProgress(Message, frozen=True):
@@ -74,6 +77,11 @@ class Logs(Message, frozen=True):
     pieces: tuple[LogPiece, ...]
 
 
-def log_proof(job_key: Key, asker: PeerId) -> Hash:
-    """Shows that the asker has the job's key. It is of no use to any other peer."""
-    return blake3(b"rvp logs\0" + asker.encode(), key=job_key).digest()
+def watch_key(job_key: Key) -> Key:
+    """Enough to check a proof, and not enough to read the job's data. Nodes store it with their receipts."""
+    return blake3(b"rvp watch", key=job_key).digest()
+
+
+def watch_proof(key: Key, asker: PeerId) -> Hash:
+    """Shows that the asker has the job's `watch_key`. It is of no use to any other peer."""
+    return blake3(asker.encode(), key=key).digest()

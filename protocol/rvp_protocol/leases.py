@@ -48,6 +48,8 @@ class Lease(Struct, frozen=True, omit_defaults=True):
     """The lease whose slot this one takes over, when it is sent ahead."""
     group: Id | None = None
     """Shared by leases that start and end together."""
+    epoch: int = 0
+    """How many takeovers lie between the tracker's lease and this one."""
 
 
 class Renewal(Struct, frozen=True):
@@ -79,6 +81,8 @@ class Result(Struct, frozen=True, array_like=True):
     peak_memory_bytes: Amount
     digest: Annotated[bytes, Meta(max_length=32)]
     """Of the plain outputs and stdout. Empty if the task left nothing in the receipt's manifest."""
+    resumed: bool = False
+    """It went on from the checkpoint that came with its lease."""
 
     @property
     def succeeded(self) -> bool:
@@ -100,6 +104,8 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     """The node is done with the lease. Tasks without a result go back to the tracker."""
     fault: Annotated[str, Meta(max_length=MAX_FAULT_CHARS)] | None = None
     """Why the node could not go on, through no fault of a task's."""
+    lost: bool = False
+    """With `final`: the node went down under the block, so its backup may have taken over."""
 
 
 class Settlement(Struct, frozen=True):

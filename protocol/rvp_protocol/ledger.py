@@ -29,6 +29,8 @@ class Kind(StrEnum):
     HOLD = "hold"
     SETTLE = "settle"
     RELEASE = "release"
+    COMPENSATE = "compensate"
+    """From a job's fees, for work that the tracker ordered and the tenant does not pay for."""
 
 
 class Entry(Record, array_like=True):

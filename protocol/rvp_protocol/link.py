@@ -2,7 +2,8 @@
 
 A node joins once, over `JOIN`. Then it holds one channel, `LINK`, which keeps its order. On each new
 channel it first sends the receipts that have no settlement and then `Hello`, so the tracker can take any
-lease that `Hello` leaves out as gone.
+lease that `Hello` leaves out as gone. A lease from a takeover is news to the tracker: the node sends a
+`Claim` after `Hello`, and keeps that lease's receipts back until `Adopt` or `Revoke` answers it.
 
 Noise proves who is speaking. What has to be shown later, or to someone else, is signed as well.
 """
@@ -12,8 +13,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from pyroaring import BitMap
 
+from rvp_protocol.backups import Mandate
+from rvp_protocol.cells import MAX_CELL_NODES, Certificate
+from rvp_protocol.checkpoints import Checkpoint, Resume, Standing
 from rvp_protocol.holding import Source
-from rvp_protocol.ids import Id
+from rvp_protocol.ids import Hash, Id, PeerId
 from rvp_protocol.job import Job, Resources
 from rvp_protocol.leases import Amount, Boot, Lease, Receipt, Renewal, Settlement
 from rvp_protocol.peers import Peer, Port
@@ -72,7 +76,7 @@ class Hello(Message, frozen=True):
     hardware: Hardware
     terms: Terms
     load: Load
-    leases: Annotated[tuple[Id, ...], Meta(max_length=16 * MAX_SLOTS)]
+    leases: Annotated[tuple[Standing, ...], Meta(max_length=16 * MAX_SLOTS)]
 
 
 class Heartbeat(Message, frozen=True):
@@ -85,6 +89,30 @@ class Deliver(Message, frozen=True):
 
 class AskRenewal(Message, frozen=True):
     lease: Id
+
+
+class Saved(Message, frozen=True):
+    checkpoint: Signed[Checkpoint]
+
+
+class Claim(Message, frozen=True):
+    """The sender has taken over a block. It says so again when the block gets a slot."""
+
+    mandate: Mandate
+    age_us: Amount
+    """Since the takeover."""
+    standing: Standing | None
+    """None if the block has ended."""
+
+
+class Accuse(Message, frozen=True):
+    """The sender's cell has lost sight of a node. The tracker sees for itself."""
+
+    node: PeerId
+
+
+class Present(Message, frozen=True):
+    """The answer to `Challenge`."""
 
 
 class Goodbye(Message, frozen=True):
@@ -104,6 +132,36 @@ class Offer(Message, frozen=True):
     """Who holds the stage's uploads."""
     holders: tuple[Peer, ...]
     """Whom to ask to hold the results, best first."""
+    resume: Resume | None = None
+
+
+class Certify(Message, frozen=True):
+    """Follows each `Hello`."""
+
+    certificate: Signed[Certificate]
+    others: Annotated[tuple[Signed[Certificate], ...], Meta(max_length=MAX_CELL_NODES)]
+    """Of the cell's members that are online."""
+
+
+class Challenge(Message, frozen=True):
+    """A peer takes the node for dead."""
+
+
+class Noted(Message, frozen=True):
+    """The answer to `Accuse`. It shows the accuser that it is not the one cut off."""
+
+
+class Adopt(Message, frozen=True):
+    """From now on the claimed lease is like any other."""
+
+    lease: Id
+
+
+class Drop(Message, frozen=True):
+    """Another copy of these tasks has finished, or is further along."""
+
+    lease: Id
+    tasks: BitMap
 
 
 class Renew(Message, frozen=True):
@@ -124,14 +182,17 @@ class Settle(Message, frozen=True):
     settlement: Signed[Settlement]
 
 
-FromNode = Hello | Heartbeat | Deliver | AskRenewal | Goodbye
-FromTracker = Welcome | Offer | Renew | TakeBack | Revoke | Settle
+FromNode = Hello | Heartbeat | Deliver | AskRenewal | Saved | Claim | Accuse | Present | Goodbye
+FromTracker = (
+    Welcome | Certify | Offer | Renew | TakeBack | Revoke | Drop | Adopt | Settle | Challenge | Noted
+)
 
 
 class AskUpstream(Message, frozen=True):
-    """Page through the results of a stage that the lease's stage needs."""
+    """Page through the results of a stage. Executors and their backups have the job's key."""
 
-    lease: Id
+    job: Id
+    proof: Hash
     stage: Amount
     after: Amount
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pyroaring import BitMap
+
 from rvp_node.core.state import Block
 from rvp_protocol.effects import Effect
 from rvp_protocol.holding import Holding
@@ -10,6 +12,20 @@ from rvp_protocol.leases import Result
 from rvp_protocol.link import Load
 from rvp_protocol.manifests import Manifest
 from rvp_protocol.signing import Signed
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    """The first event of each start."""
+
+    load: Load
+
+
+@dataclass(frozen=True, slots=True)
+class LoadChanged:
+    """Its free disk has changed by much."""
+
+    load: Load
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +48,17 @@ class CheckAllowance:
     lease: Id
 
 
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """Each second, while any block runs or is backed up."""
+
+
 @dataclass(slots=True)
 class Fetch(Effect):
-    """Get the block's data, and answer `Fetched`. Whatever happens, exactly one final `Packed` follows."""
+    """Get the block's data, and answer `Fetched`. Whatever happens, exactly one final `Packed` follows.
+
+    If `block.resume` can't be had, its task starts from nothing.
+    """
 
     block: Block
 
@@ -49,6 +73,33 @@ class Run(Effect):
     """Run its tasks in a slot, and answer `SlotFreed`."""
 
     lease: Id
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRunning:
+    """Posted once for a task, within about a second of its start. A shorter task may go unmentioned."""
+
+    lease: Id
+    task: int
+    run_us: int
+    """So far."""
+    resumed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpointed:
+    """A whole save of a task, synced here and, if `holding` is set, at one of `block.holders`.
+
+    It comes before the `Packed` with that task's result.
+    """
+
+    lease: Id
+    task: int
+    manifest: Manifest
+    holding: Signed[Holding] | None
+    run_us: int
+    """How long the task had run when it saved this."""
+    resumed: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +122,33 @@ class Packed:
 @dataclass(slots=True)
 class Halt(Effect):
     """End its running task, and start no other."""
+
+    lease: Id
+    grace_s: float
+    """From SIGTERM to SIGKILL. What the task has saved by then is kept. With 0, nothing is."""
+
+
+@dataclass(slots=True)
+class Skip(Effect):
+    """Start none of these tasks. If one of them is running, halt the block without grace."""
+
+    lease: Id
+    tasks: BitMap
+
+
+@dataclass(slots=True)
+class StandBy(Effect):
+    """We back this block up. Fetch its data and `block.resume`, and keep them ready. There is no answer.
+
+    It comes again, with the same block, whenever `block.resume` has changed.
+    """
+
+    block: Block
+
+
+@dataclass(slots=True)
+class StandDown(Effect):
+    """Ends a `StandBy`. On a takeover it follows the `Fetch` of the new block."""
 
     lease: Id
 

@@ -1,13 +1,20 @@
-"""A node's live state, and the one thing that it stores: its receipts."""
+"""A node's live state, and what it stores: receipts, and what they need to be understood."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from pyroaring import BitMap
+
+from rvp_protocol.backups import Appointment, Brief, Mandate
+from rvp_protocol.checkpoints import Checkpoint, Resume, Standing
 from rvp_protocol.effects import Record, Seconds
+from rvp_protocol.holding import Source
 from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.job import Job, Stage
-from rvp_protocol.leases import Boot, Lease, Receipt, Settlement
-from rvp_protocol.link import Hardware, Offer, Terms
+from rvp_protocol.leases import Boot, Lease, Receipt, Renewal, Settlement
+from rvp_protocol.link import Hardware, Load, Terms
+from rvp_protocol.membership import Cell
+from rvp_protocol.peers import Peer
 from rvp_protocol.signing import Identity, Signed
 
 
@@ -15,11 +22,33 @@ class StoredReceipt(Record):
     lease: Id
     number: int
     signed: Signed[Receipt]
+    job: Id
+    stage: int
+    watch_key: bytes
+    """Empty if the job was refused."""
     settlement: Signed[Settlement] | None = None
 
     @property
     def key(self) -> str:
         return f"{self.lease}/{self.number}"
+
+
+class StoredBlock(Record):
+    """Kept for a block that has a checkpoint or was taken over, until its last receipt is settled."""
+
+    lease: Id
+    job: Id
+    stage: int
+    receipts: int
+    claim: Mandate | None = None
+    """Set until the tracker has answered it."""
+    checkpoint: Signed[Checkpoint] | None = None
+    final: bool = False
+    done: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.lease
 
 
 class Phase(Enum):
@@ -32,13 +61,39 @@ class Phase(Enum):
     """Its slot is free, and its last results are on their way to a second holder."""
 
 
+@dataclass(slots=True)
+class Election:
+    """The executor's side of one block's backup."""
+
+    asked: PeerId | None = None
+    backup: PeerId | None = None
+    passed_over: dict[PeerId, Seconds] = field(default_factory=dict)
+    """Those that declined or kept silent, and when."""
+    appointment: Signed[Appointment] | None = None
+    number: int = 0
+    accepted: int = 0
+    """The newest appointment that the present backup has."""
+    waiting_since: Seconds | None = None
+    """For an answer."""
+    sent_at: Seconds = 0
+    full_ticks: int = 0
+
+
 @dataclass(slots=True, eq=False)
 class Block:
-    offer: Offer
+    """The executor may read it, and changes nothing."""
+
+    brief: Brief
     lease: Lease
+    """After a takeover, the derived one."""
     job: Job
     arrived_at: Seconds
     allowance_us: int
+    unreported: BitMap
+    resume: Resume | None = None
+    holders: tuple[Peer, ...] = ()
+    """Whom to ask to hold results and checkpoints, best first. It follows the backup and the cell."""
+    offered_holders: tuple[Peer, ...] = ()
     phase: Phase = Phase.FETCHING
     halted: bool = False
     receipts: int = 0
@@ -47,10 +102,39 @@ class Block:
     unreported_from_us: int = 0
     """Where the time that no receipt covers yet begins, counted from its arrival."""
     renew_at_us: int = 0
+    renewal: Signed[Renewal] | None = None
+    started_at: Seconds = 0
+    standing: Standing | None = None
+    """Of its running task, as of `counted_at`."""
+    counted_at: Seconds = 0
+    held_checkpoint: Signed[Checkpoint] | None = None
+    """The running task's newest one that a peer holds."""
+    election: Election = field(default_factory=Election)
 
     @property
     def stage(self) -> Stage:
         return self.job.stages[self.lease.stage]
+
+    @property
+    def mandate(self) -> Mandate:
+        return self.brief.mandate
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """Who holds the stage's uploads."""
+        return self.brief.sources
+
+
+@dataclass(slots=True, eq=False)
+class Standby:
+    """The backup's side: another node's block, and our appointment to it."""
+
+    block: Block
+    appointment: Signed[Appointment]
+    number: int
+    boot: Boot | None
+    """The executor's, when it appointed us."""
+    quiet_ticks: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +145,7 @@ class Setup:
     tracker: PeerId
     free_region: bool
     boot: Boot
+    """Also the seed of the node's random choices."""
     port: int
     hardware: Hardware
     terms: Terms
@@ -69,10 +154,15 @@ class Setup:
 @dataclass(slots=True)
 class NodeState:
     setup: Setup
+    cell: Cell
+    load: Load = field(default_factory=Load)
     connected: bool = False
     leaving: bool = False
+    ticking: bool = False
     newest_lease: tuple[int, int] = (0, 0)
     """Its generation and number."""
     blocks: dict[Id, Block] = field(default_factory=dict)
     """In the order of their arrival."""
+    standbys: dict[Id, Standby] = field(default_factory=dict)
+    stored_blocks: dict[Id, StoredBlock] = field(default_factory=dict)
     unsettled: dict[tuple[Id, int], StoredReceipt] = field(default_factory=dict)

@@ -1,0 +1,60 @@
+"""What a tracker says of a node, and what a node says of itself. Gossip carries both."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from rvp_protocol.ids import PeerId
+from rvp_protocol.job import Micros, Resources
+from rvp_protocol.leases import Amount
+from rvp_protocol.peers import Address, Peer
+from rvp_protocol.prices import Prices
+
+MAX_CELL_NODES = 128
+
+
+class Timing(StrEnum):
+    LAN = "lan"
+    WAN = "wan"
+
+
+class Certificate(Struct, frozen=True):
+    """The tracker's word that a node belongs to a cell."""
+
+    node: PeerId
+    serial: Amount
+    """Rises whenever the tracker certifies the node anew. The highest one counts."""
+    owner: Annotated[str, Meta(max_length=100)]
+    cell: Amount
+    address: Address
+    timing: Timing
+
+    @property
+    def peer(self) -> Peer:
+        return Peer(self.node, (self.address,))
+
+
+class Capacity(Struct, frozen=True):
+    offered: Resources
+    prices: Prices
+    accepting: bool
+    """It takes work, and has room for another appointment as a backup."""
+    free_slots: Amount
+    free_millicpus: Amount
+    free_memory_bytes: Amount
+    free_disk_bytes: Amount
+    free_gpus: Amount = 0
+
+    def fits(self, wanted: Resources, rate: Micros | None) -> bool:
+        """Whether the node would run such a task once it is idle. `rate` is None where work is free."""
+        priced = rate is None or self.prices.rate(wanted) <= rate
+        return self.accepting and priced and self.offered.covers([wanted])
+
+    def has_room(self, wanted: Resources) -> bool:
+        return (
+            self.free_slots > 0
+            and wanted.millicpus <= self.free_millicpus
+            and wanted.memory_bytes <= self.free_memory_bytes
+            and wanted.disk_bytes <= self.free_disk_bytes
+        )
