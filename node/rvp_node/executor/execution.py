@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import trio
+from pyroaring import BitMap
 
 from rvp_net.loop import now
 from rvp_node.core.events import Fetched, Packed, SlotFreed
@@ -64,6 +65,7 @@ class Execution:
         # The slot's thread and the loop share these two. A deque's pops and appends are atomic.
         self._unstarted = deque(block.lease.tasks)
         self._finished: deque[Finished] = deque()
+        self._skipped = BitMap()
         self._before_run = trio.CancelScope()
         self._stop: StopSignal | None = None
         self._ran = trio.Event()
@@ -73,6 +75,11 @@ class Execution:
         self._before_run.cancel()
         if self._stop:
             self._stop.set()
+
+    def skip(self, tasks: BitMap) -> None:
+        self._skipped = self._skipped | tasks
+        if (running := self.current) and running.task in tasks:
+            self.halt()
 
     def give_back(self) -> tuple[int, ...]:
         tasks = []
@@ -148,7 +155,8 @@ class Execution:
                     task = self._unstarted.popleft()
                 except IndexError:
                     break
-                self._finished.append(self._run_task(slot, task, stop))
+                if task not in self._skipped:
+                    self._finished.append(self._run_task(slot, task, stop))
         except BaseException:
             slot.close()
             raise

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run
+from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run, Skip
 from rvp_node.executor.execution import Execution, Means
 from rvp_node.executor.pool import Pool
 from rvp_node.executor.workspace import Swarm
@@ -41,6 +41,8 @@ class Executor:
                 self.executions[lease].may_run.set()
             case Halt(lease) if lease in self.executions:
                 self.executions[lease].halt()
+            case Skip(lease, tasks) if lease in self.executions:
+                self.executions[lease].skip(tasks)
             case GiveBack(lease) if lease in self.executions:
                 self._means.post(GaveBack(lease, self.executions[lease].give_back()))
 

@@ -81,9 +81,9 @@ def _sync(store: ChunkStore, manifest: Manifest) -> None:
 
 
 async def _second_holder(swarm: Swarm, block: Block, manifest: Manifest) -> Signed[Holding] | None:
-    for holder in block.offer.holders:
+    for holder in block.holders:
         try:
-            return await ask_to_hold(swarm.host, holder, HoldResults(manifest, block.offer.lease))
+            return await ask_to_hold(swarm.host, holder, HoldResults(manifest, block.mandate))
         except RvpError as error:
             log.warning("Node %s does not hold results of job %s: %s", short(holder.id), block.job.id, error)
     return None

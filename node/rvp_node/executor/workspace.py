@@ -15,6 +15,7 @@ from rvp_net.transfer import Fetcher
 from rvp_node.core.state import Block
 from rvp_node.executor.items import ItemFile
 from rvp_node.hardware import require_disk
+from rvp_protocol.direct import watch_key, watch_proof
 from rvp_protocol.errors import BadInput, Unreachable
 from rvp_protocol.job import ITEMS_FILE, Files, Lines, Stage
 from rvp_protocol.leases import ResultPaths
@@ -121,9 +122,10 @@ class Workspace:
     async def _merge_upstream(self, block: Block, index: int) -> None:
         stage, swarm = self.job.stages[index], self._swarm
         await trio.to_thread.run_sync(_make_folder, self.shared_inputs / stage.name)
+        proof = watch_proof(watch_key(self.job.key), swarm.host.id)
         after: int | None = 0
         while after is not None:
-            request = AskUpstream(block.lease.id, index, after)
+            request = AskUpstream(self.job.id, proof, index, after)
             page = await swarm.host.call(
                 swarm.tracker, UPSTREAM, request, UpstreamPage, timeout_s=PAGE_TIMEOUT_S
             )
@@ -154,7 +156,7 @@ class Workspace:
 
 
 def _holders(block: Block, of: Upload | Tree) -> tuple[Peer, ...]:
-    return next((source.holders for source in block.offer.sources if source.manifest == of.manifest), ())
+    return next((source.holders for source in block.sources if source.manifest == of.manifest), ())
 
 
 def _make_folder(path: Path) -> None:
