@@ -18,6 +18,7 @@ from rvp_node.policy import POLICY, Policy, check_policy, load_policy, proposal,
 from rvp_node.status import AskStatus, Status
 from rvp_protocol.access import Invite
 from rvp_protocol.errors import BadInput, Refused, Unreachable
+from rvp_protocol.ids import short
 from rvp_protocol.units import format_size
 
 app = new_app("Lend this machine to an RVP region, on your terms.")
@@ -134,7 +135,11 @@ def status(directory: Dir = DEFAULT_DIR, json: JsonFlag = False) -> None:
         ("slots", f"{len(state.running)} of {state.slots} busy"),
         ("receipts", f"{state.unsettled_receipts} not yet settled"),
     ]
-    rows += [("running", f"job {each.job}, stage {each.stage}, task {each.task}") for each in state.running]
+    for each in state.running:
+        backup = f"backed up by {short(each.backup)}" if each.backup else "no backup"
+        rows.append(("running", f"job {each.job}, stage {each.stage}, task {each.task}, {backup}"))
+    rows += [("backing up", f"job {each.job} for {short(each.executor)}") for each in state.backing_up]
+    rows += [("member", f"{short(each.id)} {each.state:7} {each.address}") for each in state.members]
     print_table((), rows)
 
 

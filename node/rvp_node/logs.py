@@ -7,7 +7,16 @@ import trio
 
 from rvp_net.channel import Channel
 from rvp_node.executor.execution import Execution
-from rvp_protocol.direct import MAX_LOG_REPLY_BYTES, LogCursor, LogPiece, Logs, ReadLogs, Stream, watch_key, watch_proof
+from rvp_protocol.direct import (
+    MAX_LOG_REPLY_BYTES,
+    LogCursor,
+    LogPiece,
+    Logs,
+    ReadLogs,
+    Stream,
+    watch_key,
+    watch_proof,
+)
 from rvp_protocol.errors import Refused
 
 REQUEST_TIMEOUT_S = 10.0
@@ -33,6 +42,8 @@ def _read(executions: list[Execution], request: ReadLogs) -> Logs:
 async def serve_logs(executions: Iterable[Execution], channel: Channel) -> None:
     request = await channel.receive(ReadLogs, timeout_s=REQUEST_TIMEOUT_S)
     of_job = [each for each in executions if each.block.job.id == request.job]
-    if of_job and not compare_digest(request.proof, watch_proof(watch_key(of_job[0].block.job.key), channel.peer)):
+    if of_job and not compare_digest(
+        request.proof, watch_proof(watch_key(of_job[0].block.job.key), channel.peer)
+    ):
         raise Refused("Only the job's project may read its logs.")
     await channel.send(await trio.to_thread.run_sync(_read, of_job, request) if of_job else Logs(()))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from rvp_data.home import load_identity, locked
 from rvp_data.records import RecordWriter
@@ -15,10 +16,11 @@ from rvp_net import control, daemon
 from rvp_net.host import Host, open_host
 from rvp_net.loop import Loop
 from rvp_net.transfer import Fetcher, serve_chunks
-from rvp_node import hardware, store
+from rvp_node import describe, hardware, store
+from rvp_node.cell_links import CellLinks
 from rvp_node.core import machine
-from rvp_node.core.events import ShutDown
-from rvp_node.core.state import Phase, Setup
+from rvp_node.core.events import LoadChanged, ShutDown, Started
+from rvp_node.core.state import Setup
 from rvp_node.executor.execution import Execution
 from rvp_node.executor.executor import Executor
 from rvp_node.executor.workspace import Swarm
@@ -26,17 +28,21 @@ from rvp_node.holder import Holder
 from rvp_node.logs import serve_logs
 from rvp_node.membership import load_membership
 from rvp_node.policy import POLICY, Policy, load_policy
-from rvp_node.status import AskStatus, Running, Status
+from rvp_node.status import AskStatus, Status
 from rvp_node.uplink import Uplink
 from rvp_protocol.direct import LOGS
 from rvp_protocol.effects import Effect, Send
 from rvp_protocol.ids import Id, short
+from rvp_protocol.leases import STOP_GRACE_S
+from rvp_protocol.membership import Leave
 from rvp_protocol.peers import Address
 from rvp_sandbox import Isolation, SandboxError, remove_tree
 
 log = logging.getLogger(__name__)
 
 LAST_RECEIPTS_S = 5.0
+GOODBYE_S = 0.2
+MEASURE_DISK_EVERY_S = 60.0
 NO_ISOLATION = "it can't isolate tasks, and `rvp-node status` tells its owner how to fix that"
 
 
@@ -68,6 +74,9 @@ class Shell:
             identity, tracker.id, self.membership.free, os.urandom(16), policy.port, hardware.detect(), terms
         )
         self.state = machine.restore(setup, store.live_records(records))
+        self.links = CellLinks(host, self.state.cell, self.loop, nursery)
+        self.loop.post_now(Started(hardware.measure(directory)))
+        nursery.start_soon(self._measure_disk, directory)
         serve_chunks(host, chunks)
         Holder(identity, swarm)
         host.serve(LOGS, partial(serve_logs, self.executions.values()))
@@ -77,28 +86,30 @@ class Shell:
         return self.executor.executions if self.executor else {}
 
     def _act(self, effect: Effect) -> None:
-        if isinstance(effect, Send):
+        if not isinstance(effect, Send):
+            if self.executor:
+                self.executor.act(effect)
+        elif effect.to == self.membership.tracker_id:
             self.uplink.send(effect.message)
-        elif self.executor:
-            self.executor.act(effect)
+        else:
+            self.links.send(effect.to, effect.message)
+
+    async def _measure_disk(self, directory: Path) -> None:
+        while True:
+            await trio.sleep(MEASURE_DISK_EVERY_S)
+            free_bytes, known = hardware.free_disk_bytes(directory), self.state.load
+            if abs(free_bytes - known.free_disk_bytes) > known.free_disk_bytes // 10:
+                self.loop.post_now(LoadChanged(replace(known, free_disk_bytes=free_bytes)))
 
     async def status(self, request: AskStatus) -> Status:
         setup, connected = self.state.setup, self.uplink.welcomed
-        running = [
-            Running(
-                each.block.job.id,
-                0,
-                each.block.stage.name,
-                each.block.stage.label(each.current.task) if each.current else None,
-            )
-            for each in self.executions.values()
-            if each.block.phase is Phase.RUNNING
-        ]
         return Status(
             id=setup.identity.id,
             state="paused" if self.paused_because else "online" if connected else "offline",
             tracker_connected=connected,
-            running=running,
+            members=describe.members(self.state),
+            running=describe.running(self.executions.values()),
+            backing_up=describe.backing_up(self.state),
             region=self.membership.region,
             pid=os.getpid(),
             port=setup.port,
@@ -108,11 +119,16 @@ class Shell:
         )
 
     async def shut_down(self) -> None:
-        """Give the tracker what is finished, so that the rest is placed elsewhere at once."""
-        with trio.move_on_after(LAST_RECEIPTS_S):
-            await self.loop.ask(ShutDown())
-            while self.state.blocks or (self.state.unsettled and self.state.connected):  # noqa: ASYNC110
+        """Let tasks save, and give the tracker what is finished, so the rest goes on elsewhere at once."""
+        await self.loop.ask(ShutDown())
+        with trio.move_on_after(STOP_GRACE_S + LAST_RECEIPTS_S):
+            while self.state.blocks:  # noqa: ASYNC110
                 await trio.sleep(0.02)
+        with trio.move_on_after(LAST_RECEIPTS_S):
+            while self.state.unsettled and self.state.connected:  # noqa: ASYNC110
+                await trio.sleep(0.02)
+        await self.loop.ask(Leave())
+        await trio.sleep(GOODBYE_S)  # Peers that we had no channel to are still being dialed.
 
 
 async def serve(directory: Path) -> None:

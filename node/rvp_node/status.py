@@ -16,13 +16,30 @@ class Running(Struct):
     epoch: int
     stage: str
     task: int | None
+    backup: PeerId | None
+
+
+class Member(Struct):
+    id: PeerId
+    state: str
+    address: str
+    free_slots: int | None
+
+
+class BackingUp(Struct):
+    job: Id
+    stage: str
+    executor: PeerId
 
 
 class Status(Struct):
     id: PeerId
     state: Literal["online", "paused", "offline"]
     tracker_connected: bool
+    members: list[Member]
+    """The whole cell, this node included."""
     running: list[Running]
+    backing_up: list[BackingUp]
     region: str
     pid: int
     port: int

@@ -1,31 +1,47 @@
-"""The node's SQLite file: its receipts and the tracker's settlements of them."""
+"""The node's SQLite file: its receipts with their settlements, its open blocks, and its cell."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from sqlite_utils import Database, Migrations
 
 from rvp_data.records import Records, Schema, Table
-from rvp_node.core.state import StoredReceipt
+from rvp_node.core.state import StoredBlock, StoredReceipt
+from rvp_protocol import membership
 from rvp_protocol.effects import Record
 
 DATABASE = "node.db"
+
+_CELL_TABLES: dict[type[Record], str] = dict(zip(membership.RECORDS, ("incarnation", "peers"), strict=True))
 
 _migrations = Migrations("node")
 
 
 @_migrations()
 def create_tables(db: Database) -> None:
-    db.table("receipts").create({"key": str, "settled": int, "body": bytes}, pk="key").create_index(
-        ["settled"]
-    )
+    db.table("receipts").create({"key": str, "job": str, "settled": int, "body": bytes}, pk="key")
+    db.table("receipts").create_index(["settled"])
+    db.table("receipts").create_index(["job"])
+    db.table("blocks").create({"key": str, "done": int, "body": bytes}, pk="key").create_index(["done"])
+    for name in _CELL_TABLES.values():
+        db.table(name).create({"key": str, "body": bytes}, pk="key")
 
 
 SCHEMA = Schema(
     version=1,
     migrations=_migrations,
-    tables={StoredReceipt: Table("receipts", {"settled": lambda receipt: receipt.settlement is not None})},
+    tables={
+        StoredReceipt: Table(
+            "receipts", {"job": attrgetter("job"), "settled": lambda receipt: receipt.settlement is not None}
+        ),
+        StoredBlock: Table("blocks", {"done": attrgetter("done")}),
+        **{kind: Table(name) for kind, name in _CELL_TABLES.items()},
+    },
 )
 
 
 def live_records(store: Records) -> Iterator[Record]:
-    return store.select(StoredReceipt, "WHERE settled = 0")
+    yield from store.select(StoredReceipt, "WHERE settled = 0")
+    yield from store.select(StoredBlock, "WHERE done = 0")
+    for kind in _CELL_TABLES:
+        yield from store.select(kind)

@@ -25,7 +25,7 @@ from rvp_protocol.errors import Refused
 from rvp_protocol.holding import Source
 from rvp_protocol.ids import Id, PeerId, origin_of
 from rvp_protocol.job import Job, Micros, Resources
-from rvp_protocol.leases import Amount, Lease, Renewal
+from rvp_protocol.leases import Amount, Boot, Lease, Renewal
 from rvp_protocol.signing import Signed
 from rvp_protocol.wire import Message
 
@@ -40,6 +40,8 @@ class Appointment(Struct, frozen=True, omit_defaults=True):
     number: Amount
     """Rises within its lease. A later one replaces all before it."""
     backup: PeerId
+    boot: Boot
+    """The backup's, so that the appointment can't be played again after it restarts."""
     tasks: BitMap
     """Those that no receipt covers yet."""
     allowance_us: Amount
@@ -79,6 +81,7 @@ def taken_over(lease: Lease, signed: Signed[Appointment]) -> Lease:
         lease,
         id=origin_of(lease.id).name("t" + signed.digest.hex()[:24]),
         node=appointment.backup,
+        boot=appointment.boot,
         tasks=appointment.tasks,
         attempt=lease.attempt + 1,
         epoch=lease.epoch + 1,
@@ -143,6 +146,7 @@ class Accept(Message, frozen=True):
     lease: Id
     number: Amount
     """Of the appointment that the sender holds, or 0 in answer to `Propose`."""
+    boot: Boot
 
 
 class Decline(Message, frozen=True):

@@ -14,6 +14,8 @@ from rvp_protocol.signing import Signed
 
 MAX_BLOCK_TASKS = 4096
 MAX_FAULT_CHARS = 500
+STOP_GRACE_S = 20.0
+"""From SIGTERM to SIGKILL, for a task that is cancelled, out of money or on a node that shuts down."""
 
 Task = Annotated[int, Meta(ge=0, lt=MAX_ITEMS)]
 Amount = Annotated[int, Meta(ge=0, le=1 << 56)]

@@ -77,6 +77,8 @@ class Hello(Message, frozen=True):
     terms: Terms
     load: Load
     leases: Annotated[tuple[Standing, ...], Meta(max_length=16 * MAX_SLOTS)]
+    claims: Annotated[tuple[Id, ...], Meta(max_length=64 * MAX_SLOTS)] = ()
+    """The leases whose `Claim` follows."""
 
 
 class Heartbeat(Message, frozen=True):
@@ -99,8 +101,8 @@ class Claim(Message, frozen=True):
     """The sender has taken over a block. It says so again when the block gets a slot."""
 
     mandate: Mandate
-    age_us: Amount
-    """Since the takeover."""
+    age_us: Amount | None
+    """Since the takeover. None if that was before the sender's last start."""
     standing: Standing | None
     """None if the block has ended."""
 

@@ -1,5 +1,6 @@
 """`tracker.toml`, and what follows from it."""
 
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 from rvp_data.home import load_identity
 from rvp_data.settings import read_settings, write_settings
 from rvp_protocol.access import Login, is_loopback
+from rvp_protocol.cells import Timing
 from rvp_protocol.errors import BadInput
 from rvp_protocol.ids import REGION_PATTERN, Origin
 from rvp_protocol.peers import Address, Port
@@ -17,12 +19,14 @@ from rvp_tracker.core.state import Region
 CONFIG = "tracker.toml"
 GENERATION = 1
 
+_LOCAL_DOMAINS = (".local", ".lan", ".internal", ".home.arpa")
 _COMMENTS = {
     "region": "Ids and the ledger carry these three. Do not change them.",
     "url": "Where tenants reach the HTTP API. Nodes reach the same host at peer_port.",
     "listen": "The local address to listen on.",
     "fee_percent": "The region's share of what tenants pay.",
     "heartbeat_s": "A node that misses three heartbeats leaves the pool.",
+    "timing": "How patient nodes are with each other: lan, wan, or auto, which is lan for a private url.",
     "certificate": "TLS files, relative to this folder.",
     "pin_certificate": "Logins carry the certificate's fingerprint. Turn this off if an authority signed it.",
 }
@@ -38,6 +42,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     listen: str
     fee_percent: Annotated[float, Meta(ge=0, le=100)] = 5.0
     heartbeat_s: Annotated[float, Meta(ge=0.1, le=600)] = 5.0
+    timing: Literal["auto", "lan", "wan"] = "auto"
     certificate: str | None = None
     private_key: str | None = None
     pin_certificate: bool = False
@@ -76,8 +81,18 @@ def save_config(directory: Path, config: Config) -> None:
     write_settings(directory / CONFIG, config, _COMMENTS)
 
 
+def _timing(config: Config) -> Timing:
+    if config.timing != "auto":
+        return Timing(config.timing)
+    host = config.address.host
+    try:
+        return Timing.WAN if ip_address(host).is_global else Timing.LAN
+    except ValueError:
+        return Timing.LAN if "." not in host or host.endswith(_LOCAL_DOMAINS) else Timing.WAN
+
+
 def load_region(directory: Path, config: Config) -> Region:
-    origin = Origin(config.region, GENERATION)
+    origin, fee_per_10k = Origin(config.region, GENERATION), round(config.fee_percent * 100)
     return Region(
-        load_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
+        load_identity(directory), origin, config.currency, config.free, fee_per_10k, _timing(config)
     )

@@ -15,7 +15,7 @@ from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.link import Load
 from rvp_tracker.config import Config, load_region
 from rvp_tracker.core import machine
-from rvp_tracker.core.events import Recall, Recalled
+from rvp_tracker.core.events import HangUp, Recall, Recalled
 from rvp_tracker.core.records import JobRecord, ReceiptRecord, receipt_key
 from rvp_tracker.store import queries
 from rvp_tracker.store.schema import DATABASE, SCHEMA
@@ -35,6 +35,8 @@ class Shell:
         self.state = machine.restore(load_region(directory, config), queries.live_records(self.writer))
         self.loop = Loop(partial(machine.handle, self.state), self.writer.commit, self._act)
         self.outboxes: dict[PeerId, Outbox] = {}
+        self.channels: dict[PeerId, trio.CancelScope] = {}
+        """Cancelling one closes that node's channel."""
         self.loads: dict[PeerId, Load] = {}
         """From each node's last heartbeat. The core hears only of large changes."""
         self._readers = RecordReaders(directory / DATABASE, SCHEMA)
@@ -60,6 +62,8 @@ class Shell:
         match effect:
             case Send(to, message) if to in self.outboxes:
                 self.outboxes[to].put(message)
+            case HangUp(node) if node in self.channels:
+                self.channels[node].cancel()
             case Write(JobRecord() as job):
                 self._revisions[job.id] = job.revision
                 if job.settled:

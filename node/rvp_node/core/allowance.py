@@ -6,7 +6,7 @@ from rvp_node.core import receipts
 from rvp_node.core.events import CheckAllowance, Halt
 from rvp_node.core.state import Block, NodeState, Phase
 from rvp_protocol.effects import Effect, Seconds, Timer
-from rvp_protocol.leases import Renewal, Result
+from rvp_protocol.leases import STOP_GRACE_S, Renewal, Result
 from rvp_protocol.link import AskRenewal, Renew
 
 LONGEST_RETRY_US = 5_000_000
@@ -42,7 +42,7 @@ def on_check(node: NodeState, event: CheckAllowance, now: Seconds) -> Iterator[E
     left_us = block.allowance_us - used_us
     if left_us <= 0:
         block.halted = True
-        yield Halt(event.lease)
+        yield Halt(event.lease, STOP_GRACE_S)
         return
     wait_us = block.renew_at_us - used_us
     if wait_us <= 0:
@@ -55,6 +55,6 @@ def on_renew(node: NodeState, message: Renew, now: Seconds) -> Iterator[Effect]:
     renewal = message.renewal.verify(Renewal, node.setup.tracker)
     block = node.blocks.get(renewal.lease)
     if block and renewal.allowance_us > block.allowance_us:
-        block.allowance_us = renewal.allowance_us
+        block.allowance_us, block.renewal = renewal.allowance_us, message.renewal
         block.renew_at_us = (spent_us(block, now) + block.allowance_us) // 2
         yield from on_check(node, CheckAllowance(renewal.lease), now)

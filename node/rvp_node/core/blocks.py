@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from rvp_node.core import allowance, consent, receipts
+from pyroaring import BitMap
+
+from rvp_node.core import allowance, capacity, consent, election, progress, receipts
 from rvp_node.core.events import (
     CheckAllowance,
+    Checkpointed,
     Fetch,
     Fetched,
     GaveBack,
@@ -13,46 +16,74 @@ from rvp_node.core.events import (
     Packed,
     Run,
     ShutDown,
+    Skip,
     SlotFreed,
 )
 from rvp_node.core.state import Block, NodeState, Phase
-from rvp_protocol.effects import Effect, Seconds, Timer
+from rvp_protocol.backups import Brief, Mandate
+from rvp_protocol.checkpoints import Checkpoint
+from rvp_protocol.direct import watch_key
+from rvp_protocol.effects import Effect, Seconds, Timer, Write
 from rvp_protocol.errors import RvpError
-from rvp_protocol.leases import MAX_FAULT_CHARS, Receipt
-from rvp_protocol.link import Goodbye, Offer, Revoke, TakeBack
+from rvp_protocol.leases import MAX_FAULT_CHARS, STOP_GRACE_S, Ending, Receipt
+from rvp_protocol.link import Drop, Goodbye, Offer, Revoke, Saved, TakeBack
+
+
+def begin(node: NodeState, block: Block) -> Iterator[Effect]:
+    node.blocks[block.lease.id] = block
+    capacity.choose_holders(node, block)
+    yield Fetch(block)
 
 
 def on_offer(node: NodeState, offer: Offer, now: Seconds) -> Iterator[Effect]:
     lease = consent.verified_lease(node, offer)
     node.newest_lease = consent.lease_order(lease)
     try:
-        job = consent.verified_job(node, offer, lease)
+        job = consent.verified_job(node, offer.job, lease)
         consent.check_terms(node, lease, job)
     except RvpError as error:
-        yield from receipts.issue(node, Receipt(lease.id, 0, final=True, fault=str(error)[:MAX_FAULT_CHARS]))
+        refusal = Receipt(lease.id, 0, final=True, fault=str(error)[:MAX_FAULT_CHARS])
+        yield from receipts.issue(node, refusal, lease.job, lease.stage, b"")
         return
-    block = node.blocks[lease.id] = Block(offer, lease, job, now, lease.allowance_us)
-    yield Fetch(block)
+    brief = Brief(Mandate(offer.lease), offer.job, offer.sources, offer.resume)
+    block = Block(brief, lease, job, now, lease.allowance_us, lease.tasks.copy(), offer.resume)
+    block.offered_holders = offer.holders
+    yield from begin(node, block)
 
 
 def _start_blocks(node: NodeState, now: Seconds) -> Iterator[Effect]:
     """A block that was sent ahead waits for the one before it, and leaves other free slots alone."""
-    terms = node.setup.terms
-    reserved = [block.stage.resources for block in node.blocks.values() if block.phase is Phase.RUNNING]
     for block in node.blocks.values():
         before = node.blocks.get(block.lease.after or "")
         if block.phase is not Phase.READY or block.halted or (before and before.phase is not Phase.REPORTING):
             continue
-        if len(reserved) < terms.slots and terms.resources.covers([*reserved, block.stage.resources]):
-            reserved.append(block.stage.resources)
-            block.phase = Phase.RUNNING
+        if node.has_room(block.stage.resources):
+            block.phase, block.started_at = Phase.RUNNING, now
             yield Run(block.lease.id)
             yield from allowance.start_clock(node, block, now)
+            yield from progress.keep_ticking(node)
+            if block.lease.epoch:
+                yield from receipts.claim(node, block.lease.id, block.mandate, now)
+    yield from capacity.announce(node, now)
 
 
 def on_fetched(node: NodeState, event: Fetched, now: Seconds) -> Iterator[Effect]:
     node.blocks[event.lease].phase = Phase.READY
     yield from _start_blocks(node, now)
+
+
+def on_checkpointed(node: NodeState, event: Checkpointed, now: Seconds) -> Iterator[Effect]:
+    block = node.blocks[event.lease]
+    from_us = block.progress_from_us(event.task) if event.resumed else 0
+    checkpoint = Checkpoint(event.lease, event.task, event.manifest, from_us, event.run_us, event.holding)
+    stored = receipts.stored_block(node, block)
+    stored.checkpoint = signed = node.setup.identity.sign(checkpoint)
+    yield Write(stored)
+    if not stored.claim:
+        yield from receipts.tell_tracker(node, Saved(signed))
+    if event.holding:
+        block.held_checkpoint = signed
+        yield from election.appoint(node, block, now)
 
 
 def on_slot_freed(node: NodeState, event: SlotFreed, now: Seconds) -> Iterator[Effect]:
@@ -61,24 +92,32 @@ def on_slot_freed(node: NodeState, event: SlotFreed, now: Seconds) -> Iterator[E
     yield from _start_blocks(node, now)
 
 
-def _next_number(block: Block) -> int:
+def _issue(node: NodeState, block: Block, receipt: Receipt) -> Iterator[Effect]:
     block.receipts += 1
-    return block.receipts - 1
+    return receipts.issue(node, receipt, block.lease.job, block.lease.stage, watch_key(block.job.key))
 
 
 def on_packed(node: NodeState, event: Packed, now: Seconds) -> Iterator[Effect]:
     block = node.blocks[event.lease]
     allowance.count_results(block, event.results)
+    block.unreported -= BitMap(result.task for result in event.results if result.ending is not Ending.STOPPED)
+    # With no tracker to place the rest, the backup goes on with it once we have left.
+    handing_over = event.final and node.leaving and not node.connected and bool(block.election.backup)
     receipt = Receipt(
         lease=event.lease,
-        number=_next_number(block),
+        number=block.receipts,
         results=event.results,
         manifest=event.manifest,
         holding=event.holding,
         final=event.final,
         fault=event.fault and event.fault[:MAX_FAULT_CHARS],
+        lost=handing_over,
     )
-    yield from receipts.issue(node, receipt)
+    yield from _issue(node, block, receipt)
+    if handing_over or not event.final:
+        yield from election.appoint(node, block, now)
+    else:
+        yield from election.dismiss(node, block, now)
     if event.final:
         del node.blocks[event.lease]
         yield from _start_blocks(node, now)
@@ -90,18 +129,32 @@ def on_take_back(node: NodeState, message: TakeBack, now: Seconds) -> Iterator[E
 
 
 def on_gave_back(node: NodeState, event: GaveBack, now: Seconds) -> Iterator[Effect]:
-    number = _next_number(node.blocks[event.lease])
-    yield from receipts.issue(node, Receipt(event.lease, number, returned=event.tasks))
+    block = node.blocks[event.lease]
+    block.unreported -= BitMap(event.tasks)
+    yield from _issue(node, block, Receipt(event.lease, block.receipts, returned=event.tasks))
+    yield from election.appoint(node, block, now)
+
+
+def on_drop(node: NodeState, message: Drop, now: Seconds) -> Iterator[Effect]:
+    if block := node.blocks.get(message.lease):
+        block.unreported -= message.tasks
+        block.halted |= not block.unreported
+        yield Skip(message.lease, message.tasks) if block.unreported else Halt(message.lease, 0)
+        yield from election.appoint(node, block, now)
 
 
 def on_revoke(node: NodeState, message: Revoke, now: Seconds) -> Iterator[Effect]:
+    yield from receipts.end_claim(node, message.lease)
     if block := node.blocks.get(message.lease):
         block.halted = True
-        yield Halt(message.lease)
+        yield Halt(message.lease, STOP_GRACE_S)
+        yield from election.dismiss(node, block, now)
 
 
 def on_shut_down(node: NodeState, event: ShutDown, now: Seconds) -> Iterator[Effect]:
     node.leaving = True
     yield from receipts.tell_tracker(node, Goodbye())
-    for lease in node.blocks:
-        yield from on_revoke(node, Revoke(lease), now)
+    for block in node.blocks.values():
+        block.halted = True
+        yield Halt(block.lease.id, STOP_GRACE_S)
+    yield from capacity.announce(node, now)

@@ -6,6 +6,7 @@ from rvp_protocol.ids import origin_of
 from rvp_protocol.job import Job, check_job
 from rvp_protocol.leases import MAX_BLOCK_TASKS, Lease
 from rvp_protocol.link import Offer
+from rvp_protocol.signing import Signed
 
 BLOCKS_PER_SLOT = 16
 """Fetching, waiting, running and reporting. A tracker needs two, and some that it has closed may linger."""
@@ -26,9 +27,9 @@ def verified_lease(node: NodeState, offer: Offer) -> Lease:
     return lease
 
 
-def verified_job(node: NodeState, offer: Offer, lease: Lease) -> Job:
-    job = offer.job.verify(Job, lease.tenant)
-    if (job.id, offer.job.digest, job.tracker) != (lease.job, lease.job_digest, node.setup.tracker):
+def verified_job(node: NodeState, signed: Signed[Job], lease: Lease) -> Job:
+    job = signed.verify(Job, lease.tenant)
+    if (job.id, signed.digest, job.tracker) != (lease.job, lease.job_digest, node.setup.tracker):
         raise Refused(f"The job is not the one that lease {lease.id} names.")
     check_job(job)
     if not 0 <= lease.stage < len(job.stages) or not 0 < len(lease.tasks) <= MAX_BLOCK_TASKS:

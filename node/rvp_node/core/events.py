@@ -50,7 +50,7 @@ class CheckAllowance:
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """Each second, while any block runs or is backed up."""
+    """Twice a second, while any block runs or is backed up."""
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from rvp_protocol.checkpoints import Checkpoint, Resume, Standing
 from rvp_protocol.effects import Record, Seconds
 from rvp_protocol.holding import Source
 from rvp_protocol.ids import Id, PeerId
-from rvp_protocol.job import Job, Stage
+from rvp_protocol.job import Job, Micros, Resources, Stage
 from rvp_protocol.leases import Boot, Lease, Receipt, Renewal, Settlement
 from rvp_protocol.link import Hardware, Load, Terms
 from rvp_protocol.membership import Cell
@@ -39,6 +39,7 @@ class StoredBlock(Record):
     lease: Id
     job: Id
     stage: int
+    watch_key: bytes
     receipts: int
     claim: Mandate | None = None
     """Set until the tracker has answered it."""
@@ -66,7 +67,9 @@ class Election:
     """The executor's side of one block's backup."""
 
     asked: PeerId | None = None
+    asked_at: Seconds = 0
     backup: PeerId | None = None
+    backup_boot: Boot = b""
     passed_over: dict[PeerId, Seconds] = field(default_factory=dict)
     """Those that declined or kept silent, and when."""
     appointment: Signed[Appointment] | None = None
@@ -74,7 +77,7 @@ class Election:
     accepted: int = 0
     """The newest appointment that the present backup has."""
     waiting_since: Seconds | None = None
-    """For an answer."""
+    """For the backup to accept the newest appointment."""
     sent_at: Seconds = 0
     full_ticks: int = 0
 
@@ -115,6 +118,9 @@ class Block:
     def stage(self) -> Stage:
         return self.job.stages[self.lease.stage]
 
+    def progress_from_us(self, task: int) -> int:
+        return self.resume.progress_us if self.resume and self.resume.task == task else 0
+
     @property
     def mandate(self) -> Mandate:
         return self.brief.mandate
@@ -132,8 +138,8 @@ class Standby:
     block: Block
     appointment: Signed[Appointment]
     number: int
-    boot: Boot | None
-    """The executor's, when it appointed us."""
+    saw_boot: bool
+    """Gossip has shown the boot that the lease names. From then on, another one means a restart."""
     quiet_ticks: int = 0
 
 
@@ -164,5 +170,20 @@ class NodeState:
     blocks: dict[Id, Block] = field(default_factory=dict)
     """In the order of their arrival."""
     standbys: dict[Id, Standby] = field(default_factory=dict)
+    ended_appointments: dict[Id, int] = field(default_factory=dict)
+    """For recent leases, the number up to which appointments are over."""
+    taken_at: dict[Id, Seconds] = field(default_factory=dict)
+    """Of this start's takeovers, until they are done."""
     stored_blocks: dict[Id, StoredBlock] = field(default_factory=dict)
     unsettled: dict[tuple[Id, int], StoredReceipt] = field(default_factory=dict)
+
+    def rate_to_meet(self, rate: Micros) -> Micros | None:
+        return None if self.setup.free_region else rate
+
+    @property
+    def reservations(self) -> list[Resources]:
+        return [block.stage.resources for block in self.blocks.values() if block.phase is Phase.RUNNING]
+
+    def has_room(self, wanted: Resources) -> bool:
+        terms, reserved = self.setup.terms, self.reservations
+        return len(reserved) < terms.slots and terms.resources.covers([*reserved, wanted])

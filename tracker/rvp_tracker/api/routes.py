@@ -13,7 +13,7 @@ from rvp_protocol.job import Job
 from rvp_protocol.signing import Signed
 from rvp_tracker.api.bodies import described, read_body, respond
 from rvp_tracker.core import events
-from rvp_tracker.services import jobs, region, tasks
+from rvp_tracker.services import checkpoints, jobs, region, tasks
 from rvp_tracker.shell import Shell
 
 router = APIRouter(prefix=api.PREFIX)
@@ -118,3 +118,18 @@ async def get_results(
 @router.post("/jobs/{job}/cancel", **described(api.JobStatus))
 async def cancel_job(caller: Caller, job: JobName) -> Response:
     return respond(await jobs.cancel(caller.shell, caller.project, job))
+
+
+@router.post("/jobs/{job}/resume", **described(api.JobStatus, body=api.Resumption))
+async def resume_job(caller: Caller, job: JobName, request: Request) -> Response:
+    """Go on with a stopped or cancelled job. Its unfinished tasks start from their checkpoints."""
+    body = await read_body(request, api.Resumption)
+    return respond(await checkpoints.resume(caller.shell, caller.project, job, body))
+
+
+@router.get("/jobs/{job}/checkpoints", **described(api.CheckpointPage))
+async def list_checkpoints(
+    caller: Caller, job: JobName, cursor: Annotated[str, Query(max_length=200)] = ""
+) -> Response:
+    """Who holds each task's checkpoint."""
+    return respond(await checkpoints.list_checkpoints(caller.shell, caller.project, job, cursor))

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from rvp_protocol import link
 from rvp_protocol.api import AskGrant, Submission
+from rvp_protocol.checkpoints import Checkpoint
 from rvp_protocol.effects import Effect
 from rvp_protocol.ids import Hash, Id, Key, PeerId
 from rvp_protocol.job import Micros
 from rvp_protocol.leases import Receipt
-from rvp_protocol.link import Hello, Load
+from rvp_protocol.link import Claim, Hello, Load
 from rvp_protocol.signing import Signed
-from rvp_tracker.core.records import ReceiptRecord
+from rvp_tracker.core.records import CheckpointRecord, JobRecord, JobSpec, LeaseRecord, ReceiptRecord, Share
 
 
 class Event(Struct, frozen=True, tag=True):
@@ -58,6 +60,18 @@ class JobCancelled(Event, frozen=True):
     job: Id
 
 
+class JobResumed(Event, frozen=True):
+    """The core has forgotten a settled job, so the event brings its records."""
+
+    job: JobRecord
+    spec: JobSpec
+    shares: list[Share]
+    checkpoints: list[CheckpointRecord]
+    leases: list[LeaseRecord]
+    """At least those with an unpaid stretch."""
+    budget: Micros | None
+
+
 class NodeJoined(Event, frozen=True):
     node: PeerId
     secret_hash: str
@@ -81,6 +95,36 @@ class NodeDisconnected(Event, frozen=True):
 
 class NodeOverdue(Event, frozen=True):
     node: PeerId
+
+
+class NodeAccused(Event, frozen=True):
+    by: PeerId
+    node: PeerId
+
+
+class ChallengeAnswered(Event, frozen=True):
+    node: PeerId
+
+
+class ChallengeOverdue(Event, frozen=True):
+    node: PeerId
+
+
+@dataclass(slots=True)
+class HangUp(Effect):
+    """Close the node's channel, and pass on nothing more from it."""
+
+    node: PeerId
+
+
+class ClaimArrived(Event, frozen=True):
+    node: PeerId
+    claim: Claim
+
+
+class CheckpointArrived(Event, frozen=True):
+    node: PeerId
+    checkpoint: Signed[Checkpoint]
 
 
 class LoadChanged(Event, frozen=True):
@@ -125,3 +169,23 @@ class Recall(Effect):
 class Recalled(Event, frozen=True):
     receipt: StaleReceipt
     stored: ReceiptRecord | None
+
+
+def event_for(node: PeerId, message: object) -> Event:
+    """Of any message on a node's channel but `Hello` and `Heartbeat`, which the shell answers."""
+    match message:
+        case link.Deliver(receipt):
+            return ReceiptArrived(node, receipt)
+        case link.AskRenewal(lease):
+            return RenewalAsked(node, lease)
+        case link.Saved(checkpoint):
+            return CheckpointArrived(node, checkpoint)
+        case link.Claim():
+            return ClaimArrived(node, message)
+        case link.Accuse(accused):
+            return NodeAccused(node, accused)
+        case link.Present():
+            return ChallengeAnswered(node)
+        case link.Goodbye():
+            return NodeLeaving(node)
+    raise TypeError(f"{type(message).__name__} is no event")

@@ -3,9 +3,10 @@
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 
+from rvp_protocol.effects import Seconds
 from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.job import Resources
-from rvp_protocol.link import Load, Terms
+from rvp_protocol.link import Claim, Load, Terms
 from rvp_protocol.peers import Peer
 from rvp_tracker.core.records import LeaseRecord, NodeRecord
 
@@ -17,6 +18,11 @@ HOLDERS_OFFERED = 4
 class Node:
     record: NodeRecord
     online: bool = False
+    online_since: Seconds = 0
+    challenged: bool = False
+    challenged_at: Seconds | None = None
+    disputes: dict[Id, tuple[PeerId, Claim, Seconds]] = field(default_factory=dict)
+    """Claims to its leases, with who sent each and when. They wait for the end of its challenge."""
     leaving: bool = False
     load: Load = field(default_factory=Load)
     strikes: int = 0
@@ -54,6 +60,7 @@ class Fleet:
     """Working nodes with an unused slot."""
     ring: list[PeerId] = field(default_factory=list)
     """The online nodes, in order."""
+    cells: dict[int, list[Node]] = field(default_factory=dict)
     slots: int = 0
     """Of all the online nodes."""
 
@@ -65,7 +72,7 @@ class Fleet:
 
     def disconnect(self, node: Node) -> None:
         if node.online:
-            node.online = False
+            node.online = node.challenged = False
             self.ring.remove(node.id)
             self.slots -= node.terms.slots
             self.refresh(node)

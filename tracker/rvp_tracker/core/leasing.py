@@ -10,10 +10,10 @@ from rvp_protocol.holding import Source
 from rvp_protocol.job import Micros
 from rvp_protocol.leases import Lease, Renewal
 from rvp_protocol.link import Offer, Renew, TakeBack
-from rvp_tracker.core import money, tasks
+from rvp_tracker.core import checkpoints, dormancy, money, tasks
 from rvp_tracker.core.events import RenewalAsked, RevocationsOverdue
 from rvp_tracker.core.fleet import Node
-from rvp_tracker.core.records import LeaseRecord, upload_key
+from rvp_tracker.core.records import Interruption, LeaseRecord, upload_key
 from rvp_tracker.core.state import Lane, LiveStage, Tracker
 
 
@@ -67,6 +67,8 @@ def open_lease(
         rate=rate_on(tracker, stage, node),
         issued_at=now,
         active_at=None if behind else now,
+        resume=checkpoints.best_save(tracker, stage.checkpoints.get(block.min())),
+        replaces=any(each.lost.intersect(block) for each in stage.dormant.values()),
     )
     stage.record.ready -= block
     job.record.state = State.RUNNING
@@ -92,7 +94,8 @@ def open_lease(
     uploads = [tracker.uploads[upload_key(job.record.project, each.manifest)] for each in stage.spec.uploads]
     sources = tuple(Source(upload.manifest, tracker.fleet.peers(upload.holders)) for upload in uploads)
     signed = tracker.region.identity.sign(lease)
-    yield Send(node.id, Offer(signed, job.signed, sources, tracker.fleet.result_holders(node)))
+    resume = checkpoints.resume_from(tracker, record.resume) if record.resume else None
+    yield Send(node.id, Offer(signed, job.signed, sources, tracker.fleet.result_holders(node), resume))
 
 
 def _wanted_us(tracker: Tracker, lease: LeaseRecord) -> int:
@@ -100,16 +103,23 @@ def _wanted_us(tracker: Tracker, lease: LeaseRecord) -> int:
     return money.wanted_allowance_us(None if pace_s is None else pace_s * len(lease.remaining))
 
 
+def mark_lost(stage: LiveStage, lease: LeaseRecord, now: Seconds) -> None:
+    lease.lost = lease.remaining.copy()
+    if lease.current_task is not None and lease.active_at is not None:
+        lease.interruption = Interruption(lease.current_task, "lost", lease.active_at, now)
+        if not stage.job.record.state.ended:
+            tasks.count_loss(stage, lease.lost)
+
+
 def close_lease(tracker: Tracker, lease: LeaseRecord, now: Seconds, *, lost: bool) -> Iterator[Effect]:
     """Return its money and its unfinished tasks. `lost` says that the node vanished with it."""
     lane = tracker.lane_of(lease)
     stage = lane.stage
-    yield from money.release(tracker, lease, now)
-    unfinished, lease.remaining, lease.closed_at = lease.remaining, BitMap(), now
-    if lost and lease.active_at is not None and not stage.job.record.state.ended:
-        lease.lost = unfinished
-        tasks.count_loss(stage, unfinished)
-    yield Write(lease)
+    unfinished = lease.remaining
+    if lost:
+        mark_lost(stage, lease, now)
+    lease.remaining, lease.closed_at = BitMap(), now
+    yield from dormancy.put_aside(tracker, lease, now)
 
     lane.leases.remove(lease)
     del tracker.leases[lease.id], lane.node.leases[lease.id]

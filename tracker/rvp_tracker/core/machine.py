@@ -5,7 +5,19 @@ from typing import Any
 
 from rvp_protocol.effects import Effect, Record, Seconds
 from rvp_protocol.job import Job
-from rvp_tracker.core import events, leasing, nodes, placement, receipts, records, tenants
+from rvp_protocol.ledger import Entry
+from rvp_tracker.core import (
+    checkpoints,
+    events,
+    leasing,
+    nodes,
+    placement,
+    receipts,
+    records,
+    resuming,
+    takeovers,
+    tenants,
+)
 from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.state import LiveJob, Region, Tracker
 
@@ -18,11 +30,17 @@ HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
     events.NodeDisconnected: nodes.on_node_disconnected,
     events.NodeOverdue: nodes.on_node_overdue,
     events.LoadChanged: nodes.on_load_changed,
+    events.NodeAccused: takeovers.on_node_accused,
+    events.ChallengeAnswered: takeovers.on_challenge_answered,
+    events.ChallengeOverdue: takeovers.on_challenge_overdue,
+    events.ClaimArrived: takeovers.on_claim,
+    events.CheckpointArrived: checkpoints.on_checkpoint,
     events.OpenAccount: tenants.on_open_account,
     events.KeyAdded: tenants.on_key_added,
     events.GrantAsked: tenants.on_grant_asked,
     events.JobSubmitted: tenants.on_job_submitted,
     events.JobCancelled: tenants.on_job_cancelled,
+    events.JobResumed: resuming.on_job_resumed,
     events.RenewalAsked: leasing.on_renewal_asked,
     events.RevocationsOverdue: leasing.on_revocations_overdue,
     events.ReceiptArrived: receipts.on_receipt,
@@ -36,6 +54,13 @@ def handle(tracker: Tracker, event: object, now: Seconds) -> Iterator[Effect]:
     yield from placement.place(tracker, now)
 
 
+def is_live(record: Record) -> bool:
+    """Whether `restore` can have a use for it. It has none for the other records of settled jobs, either."""
+    if isinstance(record, records.LeaseRecord):
+        return record.closed_at is None or record.dormant
+    return not isinstance(record, records.ReceiptRecord | Entry)
+
+
 def restore(region: Region, stored: Iterable[Record]) -> Tracker:
     """From records in any order. Those of finished work may be left out, except each job's `JobRecord`."""
     tracker = Tracker(region)
@@ -43,6 +68,7 @@ def restore(region: Region, stored: Iterable[Record]) -> Tracker:
     specs: dict[str, records.JobSpec] = {}
     shares: list[records.Share] = []
     leases: list[records.LeaseRecord] = []
+    saved: list[records.CheckpointRecord] = []
     for record in stored:
         match record:
             case records.Counters():
@@ -58,17 +84,23 @@ def restore(region: Region, stored: Iterable[Record]) -> Tracker:
             case records.UploadRecord():
                 tracker.uploads[record.key] = record
             case records.NodeRecord():
-                tracker.fleet.nodes[record.id] = Node(record)
+                node = tracker.fleet.nodes[record.id] = Node(record)
+                if record.cell is not None:
+                    tracker.fleet.cells.setdefault(record.cell, []).append(node)
+            case records.CheckpointRecord():
+                saved.append(record)
             case records.JobSpec():
                 specs[record.id] = record
             case records.Share():
                 shares.append(record)
-            case records.LeaseRecord() if record.closed_at is None:
+            case records.LeaseRecord() if is_live(record):
                 leases.append(record)
             case records.JobRecord():
                 tracker.job_digests[record.id] = record.digest
                 if not record.settled:
                     jobs.append(record)
+                elif record.resumable:
+                    tracker.resumable[record.id] = record.revision
 
     for record in sorted(jobs, key=lambda job: job.number):
         signed = specs[record.id].signed
@@ -78,5 +110,9 @@ def restore(region: Region, stored: Iterable[Record]) -> Tracker:
         if share.job in tracker.jobs:
             tracker.jobs[share.job].shares[share.node] = share
     for lease in sorted(leases, key=lambda lease: lease.number):
-        leasing.track(tracker, lease)
+        if lease.dormant:
+            tracker.dormant[lease.id] = tracker.stage_of(lease).dormant[lease.id] = lease
+        else:
+            leasing.track(tracker, lease)
+    checkpoints.load(tracker, saved)
     return tracker

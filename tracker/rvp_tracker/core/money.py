@@ -1,18 +1,19 @@
 """Moving money: credits, and the holds behind leases.
 
 A lease's hold always equals the cost of its allowance less the cost of the time billed. It is paid out
-receipt by receipt, and what is left returns when the lease closes. Holds come out of the balance and the
-budget first, so no tenant can go below zero and no job past its budget.
+receipt by receipt, and what is left returns when the lease closes, but for an unpaid stretch. Holds come out
+of the balance and the budget first, so no tenant can go below zero and no job past its budget.
 """
 
 from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 from rvp_protocol.effects import Effect, Seconds, Write
-from rvp_protocol.ids import Id
+from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.job import Micros
 from rvp_protocol.ledger import FEES, OUTSIDE, Entry, Kind, available_account, earnings_account, held_account
 from rvp_protocol.prices import HOUR_US, cost_of, time_bought
-from rvp_tracker.core.records import Account, LeaseRecord
+from rvp_tracker.core.records import Account, JobRecord, LeaseRecord, Share
 from rvp_tracker.core.state import LiveJob, Tracker
 
 ESTIMATES_ALLOWED = 4
@@ -21,8 +22,11 @@ LEAST_WANTED_US = 600_000_000
 LEAST_GRANTED_US = 2_000_000
 """Long enough to ask for a renewal, even when a fair share buys less."""
 
-Paid = tuple[Micros, Micros, int | None]
-"""What the tenant paid, what the provider earned, and the entry's number."""
+
+class Paid(NamedTuple):
+    run_us: int
+    earned: Micros
+    entry: int | None
 
 
 def balance(tracker: Tracker, account: str) -> Micros:
@@ -42,8 +46,11 @@ def funds(tracker: Tracker, job: LiveJob) -> Micros:
 def may_get_funds(tracker: Tracker, job: LiveJob) -> bool:
     """Whether a job without funds has holds to wait for, which return what they don't spend."""
     if budget_left(job) == 0:
-        return job.record.held > 0
-    return balance(tracker, held_account(job.record.project)) > 0
+        return any(lease.held for lease in job.leases)
+    project = job.record.project
+    return any(
+        lease.held and tracker.jobs[lease.job].record.project == project for lease in tracker.leases.values()
+    )
 
 
 def wanted_allowance_us(estimate_s: Seconds | None) -> int:
@@ -88,48 +95,91 @@ def _change_hold(tracker: Tracker, lease: LeaseRecord, amount: Micros, now: Seco
     return post(tracker, Kind.HOLD if amount > 0 else Kind.RELEASE, lease.id, postings, now)
 
 
+def _set_allowance(
+    tracker: Tracker, lease: LeaseRecord, to_us: int, most: Micros, now: Seconds
+) -> Iterator[Effect]:
+    covered = cost_of(lease.allowance_us, lease.rate)
+    if lease.rate and to_us > lease.allowance_us:
+        to_us = max(min(to_us, time_bought(covered + most, lease.rate)), lease.allowance_us)
+    lease.allowance_us = to_us
+    return _change_hold(tracker, lease, cost_of(to_us, lease.rate) - covered, now)
+
+
 def extend_allowance(tracker: Tracker, lease: LeaseRecord, to_us: int, now: Seconds) -> Iterator[Effect]:
     """Raise the lease's allowance toward `to_us`, as far as a fair share of the job's funds goes."""
-    covered = cost_of(lease.allowance_us, lease.rate)
-    if lease.rate:
-        share = fair_share(tracker, tracker.jobs[lease.job], lease.rate)
-        to_us = min(to_us, time_bought(covered + share, lease.rate))
-    lease.allowance_us = max(lease.allowance_us, to_us)
-    return _change_hold(tracker, lease, cost_of(lease.allowance_us, lease.rate) - covered, now)
+    share = fair_share(tracker, tracker.jobs[lease.job], lease.rate)
+    yield from _set_allowance(tracker, lease, max(to_us, lease.allowance_us), share, now)
+    lease.granted_us = max(lease.granted_us, lease.allowance_us)
 
 
-def release(tracker: Tracker, lease: LeaseRecord, now: Seconds) -> Iterator[Effect]:
-    return _change_hold(tracker, lease, -lease.held, now)
+def hold_for(tracker: Tracker, lease: LeaseRecord, to_us: int, now: Seconds) -> Iterator[Effect]:
+    """Lower the allowance, or raise it as far as all of the job's funds go: this time is promised or run."""
+    return _set_allowance(
+        tracker, lease, max(to_us, lease.billed_us), funds(tracker, tracker.jobs[lease.job]), now
+    )
 
 
-def billable_us(tracker: Tracker, lease: LeaseRecord, claimed_us: int, now: Seconds) -> int:
-    """A node's claim, cut to the allowance and to what has passed on our own clock, for lease and slot.
+def passed_us(tracker: Tracker, lease: LeaseRecord, now: Seconds) -> int:
+    """The time on our own clock that the lease, and its slot, have not been paid for yet.
 
     The clock stops for a job when it is cancelled or out of money.
     """
-    lane = tracker.lane_of(lease)
-    ended_at = lane.stage.job.record.ended_at
+    ended_at = tracker.jobs[lease.job].record.ended_at
     until = now if ended_at is None else ended_at
-    limits = (
-        lease.allowance_us - lease.billed_us,
-        int((until - lease.issued_at) * 1e6) - lease.billed_us,
-        int((until - lane.opened_at) * 1e6) - lane.billed_us,
-    )
-    return max(0, min(claimed_us, *limits))
+    unpaid_us = int((until - lease.issued_at) * 1e6) - lease.billed_us
+    if lease.closed_at is None:
+        lane = tracker.lane_of(lease)
+        unpaid_us = min(unpaid_us, int((until - lane.opened_at) * 1e6) - lane.billed_us)
+    return max(unpaid_us, 0)
 
 
-def pay(tracker: Tracker, lease: LeaseRecord, run_us: int, now: Seconds) -> Generator[Effect, None, Paid]:
-    lane = tracker.lane_of(lease)
-    job = lane.stage.job.record
+def pay(tracker: Tracker, lease: LeaseRecord, claimed_us: int, now: Seconds) -> Generator[Effect, None, Paid]:
+    """A node's claim, cut to the time that has passed and to the money that there is."""
+    live = tracker.jobs[lease.job]
+    job = live.record
+    run_us = min(claimed_us, passed_us(tracker, lease, now))
+    if lease.allowance_us < (due_us := min(lease.billed_us + run_us, lease.granted_us)):
+        yield from hold_for(tracker, lease, due_us, now)
+    run_us = min(run_us, lease.allowance_us - lease.billed_us)
     before, after = cost_of(lease.billed_us, lease.rate), cost_of(lease.billed_us + run_us, lease.rate)
     cost = after - before
     fee = after * tracker.region.fee_per_10k // 10_000 - before * tracker.region.fee_per_10k // 10_000
     lease.billed_us += run_us
-    lane.billed_us += run_us
+    if lease.closed_at is None:
+        tracker.lane_of(lease).billed_us += run_us
     lease.held -= cost
     job.held -= cost
     job.cost += cost
-    earnings = earnings_account(lane.node.record.owner)
-    postings = {held_account(job.project): -cost, earnings: cost - fee, FEES: fee}
+    job.fees += fee
+    if run_us:
+        share = share_of(live, lease.node)
+        share.run_us += run_us
+        share.cost += cost
+        yield Write(share)
+    postings = {held_account(job.project): -cost, _earnings_of(tracker, lease.node): cost - fee, FEES: fee}
     yield from post(tracker, Kind.SETTLE, lease.id, postings, now)
-    return cost, cost - fee, tracker.counters.entries if cost else None
+    return Paid(run_us, cost - fee, tracker.counters.entries if cost else None)
+
+
+def share_of(job: LiveJob, node: PeerId) -> Share:
+    return job.shares.setdefault(node, Share(job.record.id, node))
+
+
+def _earnings_of(tracker: Tracker, node: PeerId) -> str:
+    return earnings_account(tracker.fleet.nodes[node].record.owner)
+
+
+def owe(tracker: Tracker, lease: LeaseRecord, run_us: int, now: Seconds) -> None:
+    """Note work that we ordered and that the tenant does not pay for."""
+    run_us = min(run_us, passed_us(tracker, lease, now), lease.granted_us - lease.billed_us)
+    tracker.jobs[lease.job].record.debts[lease.id] = lease.node, cost_of(max(run_us, 0), lease.rate)
+
+
+def pay_debts(tracker: Tracker, job: JobRecord, now: Seconds) -> Iterator[Effect]:
+    for lease, (node, owed) in job.debts.items():
+        amount = min(owed, job.fees)
+        job.fees -= amount
+        yield from post(
+            tracker, Kind.COMPENSATE, lease, {FEES: -amount, _earnings_of(tracker, node): amount}, now
+        )
+    job.debts = {}

@@ -98,5 +98,5 @@ def waiting_because(tracker: Tracker, job: LiveJob) -> list[str]:
             prefix = f"stage {stage.spec.name}: " if job.spec.staged else ""
             reasons += [prefix + reason for reason in _why_stage_waits(tracker, stage)]
     if cut_off := sorted({lease.node for lease in job.leases if not tracker.fleet.nodes[lease.node].online}):
-        reasons.append(f"waiting a few seconds for node {', '.join(map(short, cut_off[:4]))} to come back")
+        reasons.append(f"waiting briefly for node {', '.join(map(short, cut_off[:4]))} to come back")
     return reasons[:MAX_REASONS]

@@ -6,7 +6,7 @@ from rvp_protocol.effects import Effect, Reply, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
 from rvp_protocol.link import Joined, Revoke
 from rvp_protocol.peers import Address
-from rvp_tracker.core import leasing, tasks
+from rvp_tracker.core import cells, leasing, rivals, takeovers, tasks
 from rvp_tracker.core.events import (
     AddInvite,
     LoadChanged,
@@ -21,8 +21,6 @@ from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.records import InviteRecord, NodeRecord
 from rvp_tracker.core.state import Tracker
 
-RECONNECT_GRACE_S = 5.0
-"""A node is out of the pool as soon as its channel is gone, and keeps its leases for this long."""
 RESTART_GRACE_S = 20.0
 """Longer than the longest pause between a node's attempts to reach its tracker."""
 
@@ -67,22 +65,28 @@ def on_node_connected(tracker: Tracker, event: NodeConnected, now: Seconds) -> I
     record.address = Address(event.host, hello.port)
     record.boot, record.hardware, record.terms = hello.boot, hello.hardware, hello.terms
     node.load = hello.load
+    node.online_since = now
     tracker.fleet.connect(node)
     tracker.unpark()
+    yield from cells.certify(tracker, node, record.address)
     yield Write(record)
     yield Timer(NodeOverdue(node.id), None)
 
-    listed = set(hello.leases)
+    listed = {*hello.claims, *(standing.lease for standing in hello.leases)}
     gone = [lease for lease in node.leases.values() if lease.id not in listed]
     yield from leasing.close_leases(tracker, gone, now, lost=restarted)
-    for name in reversed(hello.leases):
-        lease = node.leases.get(name)
-        if lease is None or tracker.jobs[lease.job].record.state.ended:
-            yield Send(node.id, Revoke(name))
-        else:  # A request to take tasks back may have been lost with the old channel.
-            stage = tracker.stage_of(lease)
-            stage.asked_back.discard(name)
-            stage.divisible[name] = lease
+    unwanted = []
+    for standing in hello.leases:
+        lease = tracker.open_or_dormant(standing.lease)
+        if lease and lease.node == node.id and not tracker.jobs[lease.job].record.state.ended:
+            yield from rivals.take_up(tracker, lease, standing, now)
+        if (
+            standing.lease not in node.leases
+            or tracker.jobs[node.leases[standing.lease].job].record.state.ended
+        ):
+            unwanted.append(standing.lease)
+    for name in reversed(unwanted):  # Those sent ahead first, or they would start.
+        yield Send(node.id, Revoke(name))
 
 
 def on_node_leaving(tracker: Tracker, event: NodeLeaving, now: Seconds) -> Iterator[Effect]:
@@ -95,15 +99,13 @@ def on_node_leaving(tracker: Tracker, event: NodeLeaving, now: Seconds) -> Itera
 def on_node_disconnected(tracker: Tracker, event: NodeDisconnected, now: Seconds) -> Iterator[Effect]:
     node = tracker.fleet.nodes[event.node]
     if node.online:
-        tracker.fleet.disconnect(node)
-        yield Timer(NodeOverdue(node.id), 0 if node.leaving else RECONNECT_GRACE_S)
+        yield from takeovers.take_offline(tracker, node, now)
 
 
 def on_node_overdue(tracker: Tracker, event: NodeOverdue, now: Seconds) -> Iterator[Effect]:
     node = tracker.fleet.nodes[event.node]
-    if node.leases and not node.online:
-        node.strikes += not node.leaving
-        yield from leasing.close_leases(tracker, list(node.leases.values()), now, lost=True)
+    if not node.online:
+        yield from takeovers.lose(tracker, node, now)
 
 
 def on_load_changed(tracker: Tracker, event: LoadChanged, now: Seconds) -> Iterator[Effect]:

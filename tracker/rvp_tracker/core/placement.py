@@ -140,6 +140,8 @@ def _cut_block(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
     ready = record.ready - _better_elsewhere(tracker, stage, node)
     pace_s, mean_pace_s = stage.pace_on(node), stage.mean_pace_s
     alone = record.losses.at_least(tasks.LOSSES_TO_RUN_ALONE)
+    if stage.checkpoints:  # A lease brings one checkpoint.
+        alone = alone | BitMap(stage.checkpoints)
     if not ready or pace_s is None or mean_pace_s is None or ready.min() in alone:
         return ready[:1]
     size = policies.block_size(

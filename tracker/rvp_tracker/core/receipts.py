@@ -1,4 +1,4 @@
-"""Settling receipts: the first valid result of each task is accepted and paid in the same transaction."""
+"""Settling receipts: each is checked, paid and answered once, even one from a node that was lost."""
 
 from collections.abc import Iterator
 
@@ -10,10 +10,10 @@ from rvp_protocol.holding import COPIES, Holding
 from rvp_protocol.ids import PeerId, short
 from rvp_protocol.leases import Ending, Receipt, Result, Settlement
 from rvp_protocol.link import Revoke, Settle
-from rvp_tracker.core import leasing, money, needs, policies, tasks
+from rvp_tracker.core import dormancy, leasing, needs, policies, results, tasks
 from rvp_tracker.core.events import NodeRested, Recall, Recalled, ReceiptArrived, StaleReceipt
 from rvp_tracker.core.fleet import Node
-from rvp_tracker.core.records import LeaseRecord, ReceiptRecord, Share
+from rvp_tracker.core.records import LeaseRecord, ReceiptRecord
 from rvp_tracker.core.state import LiveStage, Tracker
 
 FAULTS_TO_GIVE_UP = 3
@@ -22,11 +22,11 @@ FAULTS_TO_GIVE_UP = 3
 
 def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterator[Effect]:
     receipt = event.receipt.verify(Receipt, event.node)
-    lease = tracker.leases.get(receipt.lease)
+    lease = tracker.open_or_dormant(receipt.lease)
     stale = StaleReceipt(event.node, receipt.lease, receipt.number, event.receipt.digest)
     if lease and lease.node != event.node:
         raise Refused(f"Lease {lease.id} is not node {short(event.node)}'s.")
-    if lease is None or receipt.number < lease.receipts:
+    if lease is None or lease.final or receipt.number < lease.receipts:
         yield Recall(stale)
         return
     stage, node = tracker.stage_of(lease), tracker.fleet.nodes[lease.node]
@@ -36,41 +36,27 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
         holders = _holders(tracker, receipt, lease)
     except Refused as error:
         # The node signed this, so it is broken or lying. Waiting for a better receipt would hang the job.
-        yield from leasing.close_lease(tracker, lease, now, lost=False)
+        lease.final = True
+        yield from _store_or_close(tracker, lease, now, lost=False)
         yield from _note_fault(tracker, stage, node, str(error))
         yield from tasks.advance(tracker, job, now)
         yield Recall(stale)
         return
 
     lease.receipts += 1
-    lease.heard_at = now
-    accepted, claimed_us = _accept(tracker, stage, lease, receipt.results)
+    lease.heard_at, lease.final = now, receipt.final
     _measure(stage, node, lease, receipt.results)
+    accepted, paid = yield from results.settle(tracker, lease, receipt, now)
     if receipt.manifest and accepted:
         stage.record.holders.add(holders)
         stage.record.result_bytes += receipt.manifest.size_bytes
         job.record.one_copy |= len(holders) < COPIES
     if receipt.returned is not None:
         _take_returned(tracker, stage, lease, BitMap(receipt.returned))
-    if receipt.final and lease.starved and not receipt.fault and lease.remaining:
-        yield from tasks.stop_for_money(tracker, job, now)
-    if job.record.state.ended:
-        claimed_us += sum(result.run_us for result in receipt.results if result.ending is Ending.STOPPED)
-
-    run_us = money.billable_us(tracker, lease, claimed_us, now)
-    cost, earned, entry = yield from money.pay(tracker, lease, run_us, now)
-    if receipt.results:
-        share = job.shares.setdefault(node.id, Share(lease.job, node.id))
-        share.tasks += len(accepted)
-        share.run_us += run_us
-        share.cost += cost
-        yield Write(share)
     settlement = tracker.region.identity.sign(
-        Settlement(lease.id, receipt.number, stale.digest, earned, entry)
+        Settlement(lease.id, receipt.number, stale.digest, paid.earned, paid.entry)
     )
-    yield Write(lease)
-    if receipt.final or not lease.remaining:
-        yield from leasing.close_lease(tracker, lease, now, lost=False)
+    yield from _store_or_close(tracker, lease, now, lost=receipt.lost)
     if receipt.fault:
         yield from _note_fault(tracker, stage, node, receipt.fault)
     yield from tasks.advance(tracker, job, now)
@@ -90,12 +76,21 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
     yield Send(node.id, Settle(settlement))
 
 
+def _store_or_close(tracker: Tracker, lease: LeaseRecord, now: Seconds, *, lost: bool) -> Iterator[Effect]:
+    if lease.closed_at is not None:
+        yield from dormancy.put_aside(tracker, lease, now)
+    elif lease.final or not lease.remaining:
+        yield from leasing.close_lease(tracker, lease, now, lost=lost)
+    else:
+        yield Write(lease)
+
+
 def _check_tasks(receipt: Receipt, lease: LeaseRecord) -> None:
     if receipt.number > lease.receipts:
         raise Refused(f"receipt {receipt.number} came before receipt {lease.receipts}")
     named = [result.task for result in receipt.results] + list(receipt.returned or ())
     distinct = BitMap(named)
-    if len(distinct) < len(named) or not distinct.issubset(lease.remaining):
+    if len(distinct) < len(named) or not distinct.issubset(lease.remaining | lease.lost | lease.beaten):
         raise Refused("its receipt names a task twice, or one that is not its to run")
     if not receipt.manifest and any(result.digest for result in receipt.results):
         raise Refused("its receipt has results but no manifest")
@@ -112,41 +107,8 @@ def _holders(tracker: Tracker, receipt: Receipt, lease: LeaseRecord) -> tuple[Pe
     return (lease.node, holder)
 
 
-def _accept(
-    tracker: Tracker, stage: LiveStage, lease: LeaseRecord, results: tuple[Result, ...]
-) -> tuple[BitMap, int]:
-    """The tasks that these results decide, and the run time that the tenant owes for them and for retries."""
-    record = stage.record
-    accepted, retried, cut_short = BitMap(), BitMap(), BitMap()
-    claimed_us = 0
-    for result in results:
-        task = result.task
-        if task in record.succeeded or task in record.failed:
-            lease.remaining.discard(task)
-        elif result.ending is Ending.STOPPED:
-            cut_short.add(task)
-        else:
-            claimed_us += result.run_us
-            if result.succeeded:
-                record.succeeded.add(task)
-                accepted.add(task)
-            elif record.failures.count(task) < stage.spec.retries:
-                retried.add(task)
-            else:
-                record.failed.add(task)
-                accepted.add(task)
-    lease.remaining -= accepted | retried
-    record.ready -= accepted
-    record.attempts.add(retried | cut_short)
-    if retried:
-        record.failures.add(retried)
-        record.failed_on.setdefault(lease.node, BitMap()).update(retried)
-        tasks.make_ready(tracker, stage, retried)
-    return accepted, claimed_us
-
-
-def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, results: tuple[Result, ...]) -> None:
-    finished = [result for result in results if result.ending is not Ending.STOPPED]
+def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, reported: tuple[Result, ...]) -> None:
+    finished = [result for result in reported if result.ending is not Ending.STOPPED]
     if not finished:
         return
     end_us = finished[-1].start_us + finished[-1].run_us
@@ -162,8 +124,9 @@ def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, results: tuple[Re
 def _take_returned(tracker: Tracker, stage: LiveStage, lease: LeaseRecord, returned: BitMap) -> None:
     stage.asked_back.discard(lease.id)
     if returned:
-        lease.remaining -= returned
-        stage.divisible[lease.id] = lease
+        results.strike_off(lease, returned)
+        if lease.closed_at is None:
+            stage.divisible[lease.id] = lease
         tasks.make_ready(tracker, stage, returned)
 
 

@@ -1,9 +1,13 @@
 """What the tracker stores. Sets of tasks are bitmaps, and there is a row per receipt, never per task."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 from pyroaring import BitMap
 
 from rvp_protocol.api import State
+from rvp_protocol.cells import Certificate
+from rvp_protocol.checkpoints import Checkpoint
 from rvp_protocol.effects import Record, Seconds
 from rvp_protocol.ids import Hash, Id, Key, PeerId
 from rvp_protocol.job import Job, Micros
@@ -60,6 +64,8 @@ class NodeRecord(Named):
     address: Address | None = None
     hardware: Hardware | None = None
     terms: Terms | None = None
+    cell: int | None = None
+    certificate: Signed[Certificate] | None = None
 
 
 class UploadRecord(Record):
@@ -103,6 +109,9 @@ class StageRecord(Struct):
     measured_tasks: int = 0
     measured_s: Seconds = 0
 
+    def still_undecided(self, tasks: BitMap) -> BitMap:
+        return tasks - self.succeeded - self.failed
+
     @property
     def undecided(self) -> int:
         return self.total - len(self.succeeded) - len(self.failed) - len(self.skipped)
@@ -122,9 +131,17 @@ class JobRecord(Named):
     settled: bool = False
     cost: Micros = 0
     held: Micros = 0
+    fees: Micros = 0
+    """What the region has kept of the cost, less the debts that it has paid."""
+    debts: dict[Id, tuple[PeerId, Micros]] = {}
+    """By lease: work that we ordered and the tenant does not pay for. `fees` pay it at the end."""
     one_copy: bool = False
     revision: int = 0
     """Rises with each change. It orders the job's receipts, and is the cursor of those who follow it."""
+
+    @property
+    def resumable(self) -> bool:
+        return self.state in (State.STOPPED, State.CANCELLED)
 
 
 class Share(Record):
@@ -141,7 +158,51 @@ class Share(Record):
         return f"{self.job}/{self.node}"
 
 
+class Save(Struct, frozen=True):
+    task: int
+    progress_us: int
+    lineage: tuple[Signed[Checkpoint], ...]
+    """The checkpoint itself comes last. Each before it is the one that the next attempt went on from."""
+
+
+class CheckpointRecord(Record):
+    job: Id
+    stage: int
+    task: int
+    saves: list[Save] = []
+    """The few that are worth knowing, oldest first."""
+    started_over: bool = False
+    """The task has had its one free rerun from nothing."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.job}/{self.stage:03}/{self.task:08}"
+
+
+class Stretch(Struct, frozen=True):
+    """A task's run up to a checkpoint. It is paid when a later attempt is paid for going on from there."""
+
+    task: int
+    run_us: int
+
+
+class PaidStretch(Stretch, frozen=True):
+    checkpoint: Signed[Checkpoint]
+    entry: int | None
+
+
+class Interruption(Struct, frozen=True):
+    """How the tracker saw a running task end without a result."""
+
+    task: int
+    outcome: Literal["lost", "beaten"]
+    started_at: Seconds
+    ended_at: Seconds
+
+
 class LeaseRecord(Named):
+    """One node's attempt at a block. A takeover has a record of its own."""
+
     number: int
     job: Id
     stage: int
@@ -153,17 +214,44 @@ class LeaseRecord(Named):
     issued_at: Seconds
     active_at: Seconds | None = None
     """When its current task began, as far as we know. None while it waits for its slot."""
+    epoch: int = 0
+    resume: Save | None = None
+    replaces: bool = False
+    """We gave it tasks that another node may still be running, and so ordered a race."""
+    appointed: int = 0
+    """The newest of its appointments that a claim has used."""
     allowance_us: int = 0
+    """The run time that money is held for, or was paid for."""
+    granted_us: int = 0
+    """The allowance that its node knows of. Ours is less while the lease is closed."""
     billed_us: int = 0
     held: Micros = 0
     starved: bool = False
     """Its last renewal was refused for lack of money."""
     receipts: int = 0
     closed_at: Seconds | None = None
+    dormant: bool = False
+    """Closed, but it may yet bring a result, be taken over, open again or be paid a stretch."""
+    final: bool = False
     lost: BitMap = field(default_factory=BitMap)
-    """Tasks that it may have started and never reported."""
+    """Tasks that it had when its node vanished."""
+    beaten: BitMap = field(default_factory=BitMap)
+    """Tasks that went to another copy. As with the lost ones, a result still counts if it is the first."""
+    interruption: Interruption | None = None
+    billed: BitMap = field(default_factory=BitMap)
+    """Tasks whose whole run is paid."""
+    stretch: Stretch | None = None
+    """Unpaid. Money stays held for it when the lease closes."""
+    paid_stretches: list[PaidStretch] = []
     heard_at: Seconds | None = None
     """When its last receipt came."""
+
+    @property
+    def current_task(self) -> int | None:
+        return self.remaining.min() if self.remaining and self.active_at is not None else None
+
+    def resume_of(self, task: int) -> Save | None:
+        return self.resume if self.resume and self.resume.task == task else None
 
     def when(self, offset_us: int) -> Seconds:
         """A receipt's offset on our own clock. A node can't place it later than we heard of it."""

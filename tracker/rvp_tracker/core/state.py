@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from rvp_protocol.cells import Timing
 from rvp_protocol.effects import Seconds
 from rvp_protocol.ids import Hash, Id, Origin, PeerId
 from rvp_protocol.job import Job, Stage
@@ -9,6 +10,7 @@ from rvp_protocol.signing import Identity, Signed
 from rvp_tracker.core.fleet import Fleet, Node
 from rvp_tracker.core.records import (
     Account,
+    CheckpointRecord,
     Counters,
     InviteRecord,
     JobRecord,
@@ -29,6 +31,7 @@ class Region:
     free: bool
     """Meters use and charges nothing."""
     fee_per_10k: int
+    timing: Timing = Timing.LAN
 
 
 @dataclass(slots=True, eq=False)
@@ -45,7 +48,7 @@ class LiveJob:
 
     @property
     def leases(self) -> list[LeaseRecord]:
-        return [lease for stage in self.stages for lane in stage.lanes.values() for lease in lane.leases]
+        return [lease for stage in self.stages for lease in stage.leases]
 
 
 @dataclass(slots=True, eq=False)
@@ -59,6 +62,9 @@ class LiveStage:
     """Those with no block sent ahead."""
     divisible: dict[Id, LeaseRecord] = field(default_factory=dict)
     """Leases that may have unstarted tasks to take back."""
+    dormant: dict[Id, LeaseRecord] = field(default_factory=dict)
+    checkpoints: dict[int, CheckpointRecord] = field(default_factory=dict)
+    """Of undecided tasks."""
     asked_back: set[Id] = field(default_factory=set)
     pace_s: dict[PeerId, Seconds] = field(default_factory=dict)
     """What one task takes on each node, overheads included."""
@@ -67,6 +73,10 @@ class LiveStage:
     resting: set[PeerId] = field(default_factory=set)
     """Nodes that get none of this stage for a while, after a fault."""
     last_lease: int = 0
+
+    @property
+    def leases(self) -> list[LeaseRecord]:
+        return [lease for lane in self.lanes.values() for lease in lane.leases]
 
     @property
     def upstream(self) -> list["LiveStage"]:
@@ -105,7 +115,11 @@ class Tracker:
     jobs: dict[Id, LiveJob] = field(default_factory=dict)
     job_digests: dict[Id, Hash] = field(default_factory=dict)
     """Of every job ever accepted, so none runs twice."""
+    resumable: dict[Id, int] = field(default_factory=dict)
+    """The last revision of each job that was stopped or cancelled."""
     leases: dict[Id, LeaseRecord] = field(default_factory=dict)
+    """The open ones."""
+    dormant: dict[Id, LeaseRecord] = field(default_factory=dict)
     # Ordered sets of stages. A set proper would make the order of placement depend on memory addresses.
     waiting: dict[LiveStage, None] = field(default_factory=dict)
     """Stages with ready tasks."""
@@ -115,6 +129,9 @@ class Tracker:
 
     def stage_of(self, lease: LeaseRecord) -> LiveStage:
         return self.jobs[lease.job].stages[lease.stage]
+
+    def open_or_dormant(self, lease: Id) -> LeaseRecord | None:
+        return self.leases.get(lease) or self.dormant.get(lease)
 
     def lane_of(self, lease: LeaseRecord) -> Lane:
         return self.stage_of(lease).lanes[lease.lane]

@@ -17,6 +17,18 @@ class Tally(Struct):
         if rising:
             self.levels.append(rising.copy())
 
+    def take_back(self, tasks: BitMap) -> None:
+        """Lower by one the counts that are above zero."""
+        falling = tasks.copy()
+        for level in reversed(self.levels):
+            top = falling & level
+            level -= top
+            falling -= top
+
+    def forget(self, task: int) -> None:
+        for level in self.levels:
+            level.discard(task)
+
     def count(self, task: int) -> int:
         return sum(task in level for level in self.levels)
 

@@ -4,8 +4,9 @@
         ↓
      skipped
 
-A leased task is one in the `remaining` of an open lease; it may be in several. The first valid result
-decides it. Tasks that are undecided when their job is cancelled or stopped take the job's state.
+A leased task is one in the `remaining` of an open lease; a node that was lost may be running it too.
+The first valid result decides it. Tasks that are undecided when their job is cancelled or stopped take the
+job's state.
 """
 
 from collections.abc import Iterator
@@ -14,16 +15,20 @@ from pyroaring import BitMap
 
 from rvp_protocol.api import State
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
+from rvp_protocol.leases import STOP_GRACE_S
 from rvp_protocol.link import Revoke
 from rvp_protocol.units import format_money
-from rvp_tracker.core import money
+from rvp_tracker.core import dormancy, money
 from rvp_tracker.core.events import RevocationsOverdue
 from rvp_tracker.core.state import LiveJob, LiveStage, Tracker
 
 MAX_LOSSES = 5
+"""In a row. A checkpoint that shows progress starts the count again."""
+MAX_ATTEMPTS = 200
 LOSSES_TO_RUN_ALONE = 2
 """From here on a task gets a block to itself, so that the next loss is blamed on the right task."""
-REVOCATION_GRACE_S = 30.0
+REVOCATION_GRACE_S = STOP_GRACE_S + 40
+"""Time for a task to save, and for its checkpoint to reach a peer."""
 
 
 def make_ready(tracker: Tracker, stage: LiveStage, tasks: BitMap) -> None:
@@ -32,9 +37,8 @@ def make_ready(tracker: Tracker, stage: LiveStage, tasks: BitMap) -> None:
     tasks = tasks - record.succeeded - record.failed
     if not tasks or stage.job.record.state.ended:
         return
-    for lane in stage.lanes.values():
-        for lease in lane.leases:
-            tasks -= lease.remaining
+    for lease in stage.leases:
+        tasks -= lease.remaining
     record.ready |= tasks
     if record.ready and stage not in tracker.parked:
         tracker.waiting[stage] = None
@@ -52,7 +56,9 @@ def count_loss(stage: LiveStage, tasks: BitMap) -> None:
     record.attempts.add(tasks)
     record.losses.add(tasks)
     reason = f"its node was lost {MAX_LOSSES} times; the task may be what takes them down"
-    give_up(stage, (tasks & record.losses.at_least(MAX_LOSSES)) - record.succeeded, reason)
+    give_up(stage, record.still_undecided(tasks & record.losses.at_least(MAX_LOSSES)), reason)
+    reason = f"it was lost again after {MAX_ATTEMPTS} attempts"
+    give_up(stage, record.still_undecided(tasks & record.attempts.at_least(MAX_ATTEMPTS)), reason)
 
 
 def _open_stages(tracker: Tracker, job: LiveJob) -> None:
@@ -117,8 +123,13 @@ def advance(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
             yield from _end(tracker, job, State.FAILED if failed else State.SUCCEEDED, reason, now)
     for stage in job.stages:
         stage.record.running = 0 if record.state.ended else min(len(stage.lanes), stage.record.undecided)
-    if record.state.ended and not any(stage.lanes for stage in job.stages):
-        record.settled = True
+    record.settled = record.state.ended and not any(stage.lanes for stage in job.stages)
+    for stage in job.stages:
+        yield from dormancy.prune(tracker, stage, now)
+    if record.settled:
+        yield from money.pay_debts(tracker, record, now)
+        if record.resumable:
+            tracker.resumable[record.id] = record.revision + 1
         del tracker.jobs[record.id]
         yield Timer(RevocationsOverdue(record.id), None)
     record.revision += 1

@@ -55,6 +55,13 @@ def _check_funded(tracker: Tracker, project: Id) -> None:
         )
 
 
+def check_room(tracker: Tracker, project: Id) -> None:
+    """For one more unfinished job."""
+    _check_funded(tracker, project)
+    if sum(job.record.project == project for job in tracker.jobs.values()) >= MAX_LIVE_JOBS:
+        raise Refused(f"The project has {MAX_LIVE_JOBS:,} unfinished jobs. Wait for some, or cancel them.")
+
+
 def on_grant_asked(tracker: Tracker, event: GrantAsked, now: Seconds) -> Iterator[Effect]:
     """A project's uploads go to the same nodes each time, which then fetch only the chunks that are new."""
     _check_funded(tracker, event.project)
@@ -115,9 +122,7 @@ def on_job_submitted(tracker: Tracker, event: JobSubmitted, now: Seconds) -> Ite
             raise Refused(f"Another job already has the id {spec.id}.")
         yield Reply(spec.id)  # A retry, or a replay: either way the job runs once.
         return
-    _check_funded(tracker, event.project)
-    if sum(job.record.project == event.project for job in tracker.jobs.values()) >= MAX_LIVE_JOBS:
-        raise Refused(f"The project has {MAX_LIVE_JOBS:,} unfinished jobs. Wait for some, or cancel them.")
+    check_room(tracker, event.project)
     holders = _holders_of(tracker, spec, event.submission.holdings)
 
     for manifest, nodes in holders.items():

@@ -10,12 +10,14 @@ from pyroaring import BitMap
 
 from rvp_data.records import Records
 from rvp_protocol import wire
+from rvp_protocol.checkpoints import verified_checkpoint
 from rvp_protocol.errors import RvpError
 from rvp_protocol.ids import PeerId
 from rvp_protocol.leases import Receipt, Settlement
 from rvp_protocol.ledger import FEES, OUTSIDE, Entry, Kind, earnings_account, held_account
 from rvp_protocol.prices import cost_of
 from rvp_protocol.units import format_money
+from rvp_tracker.core.machine import is_live
 from rvp_tracker.core.records import Account, Counters, JobRecord, LeaseRecord, NodeRecord, ReceiptRecord
 from rvp_tracker.store import queries
 
@@ -26,6 +28,7 @@ _ACCOUNTS_OF = {
     Kind.HOLD: ({"available"}, {"held"}),
     Kind.RELEASE: ({"held"}, {"available"}),
     Kind.SETTLE: ({"held"}, {"earnings", FEES}),
+    Kind.COMPENSATE: ({FEES}, {"earnings"}),
 }
 """The kinds of account that each kind of entry may take from, and give to."""
 
@@ -46,7 +49,9 @@ class Audit:
     report: Report = field(default_factory=Report)
     balances: Counter[str] = field(default_factory=Counter)
     holds: dict[str, int] = field(default_factory=dict)
-    """By lease. Only those above zero are kept, so memory does not grow with the ledger."""
+    """By lease. Only those above zero are kept."""
+    fees: Counter[str] = field(default_factory=Counter)
+    """By lease, less what was paid out of them."""
     unclaimed: BitMap = field(default_factory=BitMap)
     """Payments that no receipt has accounted for yet."""
 
@@ -69,6 +74,7 @@ class Audit:
             yield f"A record can't be read. {error}"
             return
         yield from (f"Entry {number} pays for no receipt." for number in self.unclaimed)
+        yield from (f"Fees moved for {lease}, which is no lease." for lease in self.fees)
         yield from (f"Money is held for {lease}, which is no lease." for lease in self.holds)
 
     def _replay_entries(self) -> Iterator[str]:
@@ -104,6 +110,8 @@ class Audit:
                 self.holds[str(entry.lease)] = left
                 if left < 0:
                     yield f"takes more than was held for lease {entry.lease}"
+        if entry.kind in (Kind.SETTLE, Kind.COMPENSATE):
+            self.fees[str(entry.lease)] += dict(entry.postings).get(FEES, 0)
         if entry.kind is Kind.SETTLE:
             self.unclaimed.add(entry.number)
 
@@ -115,12 +123,13 @@ class Audit:
 
     def _check_job(self, job: JobRecord) -> Iterator[str]:
         accepted = [BitMap() for _ in job.stages]
-        cost = held = 0
+        cost = held = fees = 0
         for lease in queries.leases_of_job(self.store, job.id):
             receipts = queries.receipts_of_lease(self.store, lease.id)
             yield from (f"lease {lease.id} {fault}." for fault in self._check_lease(job, lease, receipts))
             cost += cost_of(lease.billed_us, lease.rate)
             held += lease.held
+            fees += self.fees.pop(lease.id, 0)
             for receipt in receipts:
                 if twice := accepted[lease.stage] & receipt.accepted:
                     yield f"task {twice.min()} of {job.stages[lease.stage].name} has two accepted results."
@@ -130,15 +139,23 @@ class Audit:
                 yield f"the finished tasks of {stage.name} are not those with an accepted result."
         if (cost, held) != (job.cost, job.held):
             yield f"it shows {job.cost} spent and {job.held} held; its leases give {cost} and {held}."
+        if fees != job.fees or fees < 0:
+            yield f"it shows {job.fees} of fees; its entries give {fees}."
         if job.budget is not None and cost + held > job.budget:
             yield "it passed its budget."
         if job.settled and held:
             yield "it has ended, and money is still held."
 
+    def _claim(self, number: int, lease: LeaseRecord) -> dict[str, int]:
+        """The entry's postings, if it pays this lease and nothing else has accounted for it."""
+        entry = self.store.get(Entry, number) if number in self.unclaimed else None
+        self.unclaimed.discard(number)
+        return dict(entry.postings) if entry and entry.lease == lease.id else {}
+
     def _check_lease(
         self, job: JobRecord, lease: LeaseRecord, receipts: list[ReceiptRecord]
     ) -> Iterator[str]:
-        if self.holds.pop(lease.id, 0) != lease.held or (lease.held and lease.closed_at is not None):
+        if self.holds.pop(lease.id, 0) != lease.held or (lease.held and not is_live(lease)):
             yield "has a hold that its entries do not account for"
         if [receipt.number for receipt in receipts] != list(range(lease.receipts)):
             yield "has lost a receipt"
@@ -158,11 +175,20 @@ class Audit:
             claimed_us += sum(result.run_us for result in receipt.results)
             if settlement.entry is None:
                 continue
-            entry = self.store.get(Entry, settlement.entry) if settlement.entry in self.unclaimed else None
-            postings = dict(entry.postings) if entry and entry.lease == lease.id else {}
+            postings = self._claim(settlement.entry, lease)
             if not (node and postings) or postings.get(earnings_account(node.owner), 0) != settlement.earned:
                 yield f"was settled by entry {settlement.entry}, which does not pay what was signed"
-            self.unclaimed.discard(settlement.entry)
             paid -= postings.get(held_account(job.project), 0)
+        for stretch in lease.paid_stretches:
+            try:
+                checkpoint = verified_checkpoint(stretch.checkpoint, lease.node)
+            except RvpError as error:
+                yield f"has a bad checkpoint. {str(error).removesuffix('.')}"
+                continue
+            if checkpoint.lease != lease.id or stretch.run_us > checkpoint.run_us:
+                yield f"was paid for more of task {stretch.task} than its checkpoint holds"
+            claimed_us += 0 if stretch.task in lease.billed else stretch.run_us
+            if stretch.entry is not None:
+                paid -= self._claim(stretch.entry, lease).get(held_account(job.project), 0)
         if lease.billed_us > claimed_us or paid != cost_of(lease.billed_us, lease.rate):
             yield f"was paid {paid} millionths, which its receipts do not justify"

@@ -1,6 +1,7 @@
 """The tracker's end of its nodes' channels. Heartbeats stop here."""
 
 import logging
+from hmac import compare_digest
 
 import trio
 
@@ -8,9 +9,10 @@ from rvp_net.channel import Channel
 from rvp_net.host import Host
 from rvp_net.outbox import Outbox
 from rvp_protocol import link
+from rvp_protocol.direct import watch_key, watch_proof
 from rvp_protocol.errors import Refused
 from rvp_protocol.holding import Source
-from rvp_protocol.ids import PeerId, short
+from rvp_protocol.ids import short
 from rvp_protocol.leases import Receipt
 from rvp_tracker.core import events
 from rvp_tracker.services.hashing import hash_secret
@@ -35,7 +37,6 @@ def _differs(load: link.Load, known: link.Load) -> bool:
 class Links:
     def __init__(self, shell: Shell, host: Host) -> None:
         self._shell = shell
-        self._current: dict[PeerId, trio.CancelScope] = {}
         host.serve(link.JOIN, self._serve_join)
         host.serve(link.LINK, self._serve_link)
         host.serve(link.UPSTREAM, self._serve_upstream)
@@ -52,10 +53,10 @@ class Links:
             raise Refused(
                 "This tracker does not know the node. Join again with a new invite, in a new --dir."
             )
-        if node in self._current:
-            self._current[node].cancel()
+        if node in shell.channels:
+            shell.channels[node].cancel()
         with trio.CancelScope() as scope:
-            self._current[node] = scope
+            shell.channels[node] = scope
             try:
                 # Once the core has answered, nothing that it meant for an older channel is still on its way.
                 await shell.loop.ask(events.NodeDisconnected(node))
@@ -64,8 +65,8 @@ class Links:
                     nursery.start_soon(outbox.pump)
                     await self._listen(channel, outbox)
             finally:
-                if self._current[node] is scope:
-                    del self._current[node]
+                if shell.channels[node] is scope:
+                    del shell.channels[node]
                     shell.outboxes.pop(node, None)
                     shell.loads.pop(node, None)
                     shell.loop.post_now(events.NodeDisconnected(node))
@@ -87,23 +88,19 @@ class Links:
                     await shell.loop.ask(events.NodeConnected(node, channel.remote_host, hello))
                     outbox.put(welcome)
                     log.info("Node %s is online at %s.", short(node), channel.remote_host)
-                case link.Deliver(receipt):
-                    await shell.loop.post(events.ReceiptArrived(node, receipt))
-                case link.AskRenewal(lease):
-                    await shell.loop.post(events.RenewalAsked(node, lease))
-                case link.Goodbye():
-                    await shell.loop.post(events.NodeLeaving(node))
+                case message:
+                    await shell.loop.post(events.event_for(node, message))
 
     async def _serve_upstream(self, channel: Channel) -> None:
         state = self._shell.state
         request = await channel.receive(link.AskUpstream, timeout_s=REQUEST_TIMEOUT_S)
-        lease = state.leases.get(request.lease)
-        if lease is None or lease.node != channel.peer:
-            raise Refused(f"Node {short(channel.peer)} has no open lease {request.lease}.")
-        if request.stage not in [stage.index for stage in state.stage_of(lease).upstream]:
-            raise Refused(f"Lease {lease.id} does not need stage {request.stage}.")
+        job = state.jobs.get(request.job)
+        if job is None or not compare_digest(
+            request.proof, watch_proof(watch_key(job.spec.key), channel.peer)
+        ):
+            raise Refused(f"Job {request.job} has ended, or node {short(channel.peer)} does not work on it.")
         stored = await self._shell.read(
-            queries.stage_receipts_after, lease.job, request.stage, request.after, UPSTREAM_PAGE_RECEIPTS
+            queries.stage_receipts_after, request.job, request.stage, request.after, UPSTREAM_PAGE_RECEIPTS
         )
         parts = tuple(
             link.UpstreamPart(Source(manifest, state.fleet.peers(each.holders)), each.accepted)

@@ -9,8 +9,8 @@ from rvp_protocol.ids import Id
 from rvp_protocol.job import Job, Stage
 from rvp_protocol.leases import Ending, Receipt, Result
 from rvp_protocol.reasons import reason_for
-from rvp_protocol.units import format_time
 from rvp_tracker.core.records import JobRecord, LeaseRecord, StageRecord
+from rvp_tracker.services.attempts import reported_attempt, unreported_attempts
 from rvp_tracker.services.jobs import find_job, signed_spec, undecided_state
 from rvp_tracker.store import queries
 
@@ -18,13 +18,9 @@ CURSOR_PATTERN = r"^[0-9]{1,3}:[0-9]{1,8}$"
 """A stage's index and a task's."""
 
 
-def _current_task(lease: LeaseRecord) -> int | None:
-    return lease.remaining.min() if lease.remaining and lease.active_at is not None else None
-
-
 def _by_state(job: JobRecord, stage: StageRecord, leases: list[LeaseRecord]) -> dict[State, BitMap]:
     undecided = BitMap(range(stage.total)) - stage.succeeded - stage.failed - stage.skipped
-    current = [] if job.state.ended else [_current_task(lease) for lease in leases]
+    current = [] if job.state.ended else [lease.current_task for lease in leases]
     running = BitMap(task for task in current if task is not None) & undecided
     return {
         undecided_state(job): undecided - running,  # Empty, and so replaced, if the job succeeded or failed.
@@ -35,36 +31,29 @@ def _by_state(job: JobRecord, stage: StageRecord, leases: list[LeaseRecord]) -> 
     }
 
 
-def _attempt(lease: LeaseRecord, started: float | None, ended: float | None, outcome: str) -> api.Attempt:
-    times = (None if at is None else format_time(at) for at in (started, ended))
-    return api.Attempt(lease.node, "tracker", next(times), next(times), outcome)
-
-
-def _outcome(result: Result) -> str:
-    return "succeeded" if result.succeeded else "stopped" if result.ending is Ending.STOPPED else "failed"
-
-
 def _history(
-    store: Records, job: Id, stage: int, page: BitMap
+    store: Records, job: Id, index: int, spec: Stage, page: BitMap
 ) -> tuple[dict[int, list[api.Attempt]], dict[int, Result]]:
     """Each task's attempts in order, and its accepted result."""
     attempts: dict[int, list[api.Attempt]] = {task: [] for task in page}
     accepted: dict[int, Result] = {}
-    for lease in queries.leases_between(store, job, stage, page.min(), page.max()):
+    for lease in queries.leases_between(store, job, index, page.min(), page.max()):
         if not lease.tasks.intersect(page):
             continue
+        of_lease = unreported_attempts(lease, page)
         for stored in queries.receipts_of_lease(store, lease.id):
             for result in stored.signed.verified_earlier(Receipt).results:
-                if result.task in attempts:
-                    started, ended = lease.when(result.start_us), lease.when(result.start_us + result.run_us)
-                    attempts[result.task].append(_attempt(lease, started, ended, _outcome(result)))
-                    if result.task in stored.accepted:
-                        accepted[result.task] = result
-        for task in lease.lost & page:
-            started_at = lease.active_at if task == lease.lost.min() else None
-            attempts[task].append(_attempt(lease, started_at, lease.closed_at, "lost"))
-        if (current := _current_task(lease)) is not None and current in attempts:
-            attempts[current].append(_attempt(lease, lease.active_at, None, "running"))
+                if result.task not in attempts:
+                    continue
+                # For a task that was cut short, the tracker's own note says more than its node's.
+                if result.ending is not Ending.STOPPED or result.task not in of_lease:
+                    of_lease[result.task] = reported_attempt(
+                        lease, result, spec, result.task in stored.accepted
+                    )
+                if result.task in stored.accepted:
+                    accepted[result.task] = result
+        for task, attempt in of_lease.items():
+            attempts[task].append(attempt)
     return attempts, accepted
 
 
@@ -80,7 +69,7 @@ def _reason(job: JobRecord, stage: StageRecord, task: int, state: State) -> str 
 def _describe(
     store: Records, job: JobRecord, index: int, spec: Stage, states: dict[State, BitMap], page: BitMap
 ) -> list[api.TaskInfo]:
-    attempts, accepted = _history(store, job.id, index, page)
+    attempts, accepted = _history(store, job.id, index, spec, page)
     tasks = []
     for task in page:
         state = next(state for state, members in states.items() if task in members)

@@ -6,7 +6,7 @@ from rvp_data.records import Records
 from rvp_protocol.effects import Record
 from rvp_protocol.ids import Id
 from rvp_tracker.core import records
-from rvp_tracker.core.records import JobRecord, JobSpec, LeaseRecord, ReceiptRecord, Share
+from rvp_tracker.core.records import CheckpointRecord, JobRecord, JobSpec, LeaseRecord, ReceiptRecord, Share
 
 _UNSETTLED = "(SELECT key FROM jobs WHERE settled = 0)"
 _KEPT_WHOLE: tuple[type[Record], ...] = (
@@ -27,6 +27,7 @@ def live_records(store: Records) -> Iterator[Record]:
         yield from store.select(kind)
     yield from store.select(JobSpec, f"WHERE key IN {_UNSETTLED}")
     yield from store.select(Share, f"WHERE job IN {_UNSETTLED}")
+    yield from store.select(CheckpointRecord, f"WHERE job IN {_UNSETTLED}")
     yield from store.select(LeaseRecord, "WHERE open = 1")
 
 
@@ -41,11 +42,17 @@ def jobs_starting_with(store: Records, project: Id, prefix: str, limit: int) -> 
     return list(store.select(JobRecord, clauses, [prefix, prefix + "~", project, limit]))
 
 
-def shares(store: Records, job: Id, limit: int) -> list[Share]:
+def shares(store: Records, job: Id, limit: int = -1) -> list[Share]:
     return list(store.select(Share, "WHERE job = ? ORDER BY key LIMIT ?", [job, limit]))
 
 
+def checkpoints(store: Records, job: Id, after: str = "", limit: int = -1) -> list[CheckpointRecord]:
+    clauses = "WHERE job = ? AND key > ? ORDER BY key LIMIT ?"
+    return list(store.select(CheckpointRecord, clauses, [job, after, limit]))
+
+
 def open_leases(store: Records, job: Id) -> list[LeaseRecord]:
+    """With the dormant ones, which have no task remaining."""
     return list(store.select(LeaseRecord, "WHERE open = 1 AND job = ?", [job]))
 
 

@@ -27,6 +27,7 @@ def create_tables(db: Database) -> None:
         "jobs": {"project": str, "number": int, "settled": int},
         "shares": {"job": str},
         "leases": {"job": str, "stage": int, "first_task": int, "last_task": int, "open": int},
+        "checkpoints": {"job": str},
         "receipts": {"job": str, "revision": int, "stage": int, "lease": str},
     }
     for name, columns in tables.items():
@@ -35,6 +36,7 @@ def create_tables(db: Database) -> None:
     db.table("jobs").create_index(["project", "number"])
     db.table("jobs").create_index(["settled"])
     db.table("shares").create_index(["job"])
+    db.table("checkpoints").create_index(["job", "key"])
     db.table("leases").create_index(["job", "stage", "last_task"])
     db.table("leases").create_index(["open", "job"])
     db.table("receipts").create_index(["job", "revision"])
@@ -59,6 +61,7 @@ SCHEMA = Schema(
         records.JobSpec: _table("specs"),
         records.JobRecord: _table("jobs", "project", "number", "settled"),
         records.Share: _table("shares", "job"),
+        records.CheckpointRecord: _table("checkpoints", "job"),
         records.LeaseRecord: Table(
             "leases",
             {
@@ -66,7 +69,7 @@ SCHEMA = Schema(
                 "stage": attrgetter("stage"),
                 "first_task": lambda lease: lease.tasks.min(),
                 "last_task": lambda lease: lease.tasks.max(),
-                "open": lambda lease: lease.closed_at is None,
+                "open": lambda lease: lease.closed_at is None or lease.dormant,
             },
         ),
         records.ReceiptRecord: _table("receipts", "job", "revision", "stage", "lease"),

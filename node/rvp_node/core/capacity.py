@@ -1,0 +1,58 @@
+"""What a node tells its cell that it has free, and whom in the cell it asks to hold data."""
+
+from collections.abc import Iterator
+
+from rvp_node.core.state import Block, NodeState
+from rvp_protocol import membership
+from rvp_protocol.cells import Capacity
+from rvp_protocol.effects import Effect, Seconds
+from rvp_protocol.ids import PeerId
+from rvp_protocol.membership import MemberState
+
+STANDBYS_PER_SLOT = 8
+HOLDERS_ASKED = 4
+
+
+def measure(node: NodeState) -> Capacity:
+    terms, reserved = node.setup.terms, node.reservations
+    offered = terms.resources
+    working = terms.system_image and not terms.refusal and not node.leaving
+    free_disk_bytes = offered.disk_bytes - sum(each.disk_bytes for each in reserved)
+    return Capacity(
+        offered=offered,
+        prices=terms.prices,
+        accepting=working and len(node.standbys) < STANDBYS_PER_SLOT * terms.slots,
+        free_slots=terms.slots - len(reserved),
+        free_millicpus=offered.millicpus - sum(each.millicpus for each in reserved),
+        free_memory_bytes=offered.memory_bytes - sum(each.memory_bytes for each in reserved),
+        free_disk_bytes=min(free_disk_bytes, node.load.free_disk_bytes),
+    )
+
+
+def announce(node: NodeState, now: Seconds) -> Iterator[Effect]:
+    return membership.handle(node.cell, membership.Offered(measure(node)), now)
+
+
+def watch(node: NodeState, now: Seconds) -> Iterator[Effect]:
+    """Executors and their backups watch each other, whether or not they are neighbours."""
+    executors = [standby.block.lease.node for standby in node.standbys.values()]
+    backups = [block.election.backup for block in node.blocks.values() if block.election.backup]
+    return membership.handle(node.cell, membership.Watch(tuple(dict.fromkeys(executors + backups))), now)
+
+
+def choose_holders(node: NodeState, block: Block) -> None:
+    """Its backup, then the tracker's choice, then any member. Those that the cell misses come last."""
+    members = node.cell.members
+
+    def is_missed(peer: PeerId) -> bool:
+        return peer in members and members[peer].state is not MemberState.ALIVE
+
+    backup = block.election.backup
+    peers = {backup: members[backup].certificate.peer} if backup and backup in members else {}
+    peers.update((peer.id, peer) for peer in block.offered_holders)
+    if sum(not is_missed(peer) for peer in peers) < 2 and (own := node.cell.certificate):
+        alive = [each.certificate for each in members.values() if each.state is MemberState.ALIVE]
+        alive.sort(key=lambda certificate: certificate.owner == own.owner)
+        for certificate in alive[:HOLDERS_ASKED]:
+            peers.setdefault(certificate.node, certificate.peer)
+    block.holders = tuple(sorted(peers.values(), key=lambda peer: is_missed(peer.id))[:HOLDERS_ASKED])

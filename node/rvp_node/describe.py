@@ -1,0 +1,42 @@
+"""The node's live state, as its owner sees it."""
+
+from collections.abc import Iterable
+
+from rvp_node.core import capacity
+from rvp_node.core.state import NodeState, Phase
+from rvp_node.executor.execution import Execution
+from rvp_node.status import BackingUp, Member, Running
+from rvp_protocol.membership import MemberState
+
+
+def members(node: NodeState) -> list[Member]:
+    listed = [
+        Member(
+            peer,
+            each.state,
+            str(each.certificate.address),
+            each.capacity.free_slots if each.capacity else None,
+        )
+        for peer, each in node.cell.members.items()
+    ]
+    if own := node.cell.certificate:
+        listed.append(
+            Member(own.node, MemberState.ALIVE, str(own.address), capacity.measure(node).free_slots)
+        )
+    return sorted(listed, key=lambda member: member.id)
+
+
+def running(executions: Iterable[Execution]) -> list[Running]:
+    listed = []
+    for execution in executions:
+        block, current = execution.block, execution.current
+        if block.phase is Phase.RUNNING:
+            task = block.stage.label(current.task) if current else None
+            backup = block.election.backup if block.election.accepted else None
+            listed.append(Running(block.job.id, block.lease.epoch, block.stage.name, task, backup))
+    return listed
+
+
+def backing_up(node: NodeState) -> list[BackingUp]:
+    blocks = (standby.block for standby in node.standbys.values())
+    return [BackingUp(block.job.id, block.stage.name, block.lease.node) for block in blocks]

@@ -1,0 +1,29 @@
+"""Grouping nodes into cells, and certifying them to each other."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from msgspec.structs import replace
+
+from rvp_protocol.cells import MAX_CELL_NODES, Certificate
+from rvp_protocol.effects import Effect, Send
+from rvp_protocol.link import Certify
+from rvp_protocol.peers import Address
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.state import Tracker
+
+
+def certify(tracker: Tracker, node: Node, address: Address) -> Iterator[Effect]:
+    """A node stays in its first cell. The caller stores its record."""
+    cells, record = tracker.fleet.cells, node.record
+    if record.cell is None:
+        record.cell = next(cell for cell in count() if len(cells.get(cell, ())) < MAX_CELL_NODES)
+        cells.setdefault(record.cell, []).append(node)
+    old = record.certificate and record.certificate.verified_earlier(Certificate)
+    new = Certificate(
+        node.id, old.serial if old else 0, record.owner, record.cell, address, tracker.region.timing
+    )
+    if record.certificate is None or new != old:
+        record.certificate = tracker.region.identity.sign(replace(new, serial=new.serial + 1))
+    others = (each.record.certificate for each in cells[record.cell] if each.online and each is not node)
+    yield Send(node.id, Certify(record.certificate, tuple(filter(None, others))))

@@ -1,0 +1,128 @@
+"""Knowing where tasks' checkpoints are, and paying for the work that went into them."""
+
+from collections.abc import Iterable, Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.checkpoints import Checkpoint, Resume, holders_of, verified_checkpoint
+from rvp_protocol.effects import Effect, Seconds, Write
+from rvp_protocol.errors import Refused
+from rvp_protocol.holding import COPIES, Source
+from rvp_protocol.leases import Ending, Result
+from rvp_protocol.signing import Signed
+from rvp_tracker.core import dormancy, money
+from rvp_tracker.core.events import CheckpointArrived
+from rvp_tracker.core.records import CheckpointRecord, LeaseRecord, PaidStretch, Save, Stretch
+from rvp_tracker.core.state import LiveStage, Tracker
+
+MAX_LINEAGE = 100
+"""The stretches before these go unpaid."""
+PROGRESS_THAT_FORGIVES_US = 10_000_000
+"""A task that saves as it starts, and then takes its node down, has made no progress."""
+
+
+def load(tracker: Tracker, records: Iterable[CheckpointRecord]) -> None:
+    for record in records:
+        if job := tracker.jobs.get(record.job):
+            stage = job.stages[record.stage]
+            if stage.record.still_undecided(BitMap([record.task])):
+                stage.checkpoints[record.task] = record
+
+
+def is_reachable(tracker: Tracker, save: Save) -> bool:
+    return any(tracker.fleet.nodes[node].online for node in holders_of(save.lineage[-1]))
+
+
+def best_save(tracker: Tracker, record: CheckpointRecord | None) -> Save | None:
+    saves = reversed(record.saves) if record else ()
+    return max(saves, key=lambda save: (is_reachable(tracker, save), save.progress_us), default=None)
+
+
+def resume_from(tracker: Tracker, save: Save) -> Resume:
+    signed = save.lineage[-1]
+    source = Source(signed.verified_earlier(Checkpoint).manifest, tracker.fleet.peers(holders_of(signed)))
+    return Resume(save.task, source, save.progress_us)
+
+
+def _worth_knowing(saves: list[Save]) -> list[Save]:
+    """The furthest and the newest: of all, and of those that outlive their executor."""
+    held = [save for save in saves if len(holders_of(save.lineage[-1])) == COPIES]
+    kept = [max(reversed(group), key=lambda save: save.progress_us) for group in (saves, held) if group]
+    kept += [group[-1] for group in (saves, held) if group]
+    return [save for save in saves if any(save is each for each in kept)]
+
+
+def as_save(tracker: Tracker, lease: LeaseRecord, signed: Signed[Checkpoint], now: Seconds) -> Save | None:
+    """Of a verified checkpoint. Its progress is what our own records and clock bear out."""
+    checkpoint = signed.verified_earlier(Checkpoint)
+    if not all(node in tracker.fleet.nodes for node in holders_of(signed)):
+        return None
+    base = lease.resume_of(checkpoint.task) if checkpoint.from_us else None
+    run_us = max(min(checkpoint.run_us, int((now - lease.issued_at) * 1e6)), 1)
+    lineage = (*(base.lineage if base else ()), signed)[-MAX_LINEAGE:]
+    return Save(checkpoint.task, (base.progress_us if base else 0) + run_us, lineage)
+
+
+def note(tracker: Tracker, lease: LeaseRecord, save: Save, now: Seconds) -> Iterator[Effect]:
+    stage, task = tracker.stage_of(lease), save.task
+    if task not in stage.record.still_undecided(lease.remaining | lease.lost):
+        return
+    checkpoint = save.lineage[-1].verified_earlier(Checkpoint)
+    record = stage.checkpoints.setdefault(task, CheckpointRecord(lease.job, lease.stage, task))
+    if any(each.lineage[-1] == save.lineage[-1] for each in record.saves):
+        return
+    unusable = None if checkpoint.from_us else lease.resume_of(task)  # The node could not fetch it.
+    record.saves = _worth_knowing([*(each for each in record.saves if each != unusable), save])
+    yield Write(record)
+    if lease.stretch and lease.stretch.task == task and lease.stretch.run_us >= checkpoint.run_us:
+        return
+    lease.stretch = Stretch(task, min(checkpoint.run_us, money.passed_us(tracker, lease, now)))
+    if lease.stretch.run_us >= PROGRESS_THAT_FORGIVES_US and stage.record.losses.count(task):
+        stage.record.losses.forget(task)
+        yield Write(stage.job.record)
+    if lease.closed_at is None:
+        yield Write(lease)
+    else:
+        yield from dormancy.put_aside(tracker, lease, now)
+        yield Write(stage.job.record)
+
+
+def on_checkpoint(tracker: Tracker, event: CheckpointArrived, now: Seconds) -> Iterator[Effect]:
+    lease = tracker.open_or_dormant(verified_checkpoint(event.checkpoint, event.node).lease)
+    if lease and lease.node != event.node:
+        raise Refused(f"The checkpoint is of lease {lease.id}, which is another node's.")
+    if lease and not lease.final and (save := as_save(tracker, lease, event.checkpoint, now)):
+        yield from note(tracker, lease, save, now)
+
+
+def pay_lineage(tracker: Tracker, save: Save, now: Seconds) -> Iterator[Effect]:
+    """Each earlier attempt gets its own stretch, once."""
+    for signed in save.lineage:
+        checkpoint = signed.verified_earlier(Checkpoint)
+        lease = tracker.open_or_dormant(checkpoint.lease)
+        if (
+            lease is None
+            or save.task in lease.billed
+            or any(s.task == save.task for s in lease.paid_stretches)
+        ):
+            continue
+        paid = yield from money.pay(tracker, lease, checkpoint.run_us, now)
+        lease.paid_stretches.append(PaidStretch(save.task, paid.run_us, signed, paid.entry))
+        tracker.jobs[lease.job].record.debts.pop(lease.id, None)
+        if lease.stretch and lease.stretch.task == save.task:
+            lease.stretch = None
+        yield from (dormancy.put_aside(tracker, lease, now) if lease.dormant else [Write(lease)])
+
+
+def may_be_to_blame(stage: LiveStage, lease: LeaseRecord, failure: Result) -> bool:
+    """Whether the task failed after another node's checkpoint, for the first time."""
+    save, record = lease.resume_of(failure.task), stage.checkpoints.get(failure.task)
+    if not (failure.resumed and save and record) or record.started_over or failure.ending is Ending.TIMEOUT:
+        return False
+    return any(signed.signer != lease.node for signed in save.lineage)
+
+
+def discard(stage: LiveStage, task: int) -> Iterator[Effect]:
+    record = stage.checkpoints[task]
+    record.saves, record.started_over = [], True
+    yield Write(record)

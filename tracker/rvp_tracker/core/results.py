@@ -1,0 +1,111 @@
+"""The first valid result of each task is accepted, and paid in the same transaction."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+
+from pyroaring import BitMap
+
+from rvp_protocol.effects import Effect, Seconds, Write
+from rvp_protocol.leases import Ending, Receipt, Result
+from rvp_tracker.core import checkpoints, money, rivals, tasks
+from rvp_tracker.core.records import LeaseRecord
+from rvp_tracker.core.state import LiveStage, Tracker
+
+
+@dataclass(slots=True)
+class _Verdicts:
+    accepted: BitMap = field(default_factory=BitMap)
+    retried: BitMap = field(default_factory=BitMap)
+    started_over: BitMap = field(default_factory=BitMap)
+    too_late: BitMap = field(default_factory=BitMap)
+    cut_short: list[Result] = field(default_factory=list)
+    owed: list[Result] = field(default_factory=list)
+    """What the tenant pays for."""
+
+
+def strike_off(lease: LeaseRecord, done: BitMap) -> None:
+    lease.remaining -= done
+    lease.lost -= done
+    lease.beaten -= done
+
+
+def _judge(stage: LiveStage, lease: LeaseRecord, reported: tuple[Result, ...]) -> _Verdicts:
+    record, verdicts = stage.record, _Verdicts()
+    for result in reported:
+        task = result.task
+        if task in record.succeeded or task in record.failed:
+            verdicts.too_late.add(task)
+        elif result.ending is Ending.STOPPED:
+            verdicts.cut_short.append(result)
+        elif not result.succeeded and checkpoints.may_be_to_blame(stage, lease, result):
+            verdicts.started_over.add(task)
+        else:
+            verdicts.owed.append(result)
+            retry = not result.succeeded and record.failures.count(task) < stage.spec.retries
+            (verdicts.retried if retry else verdicts.accepted).add(task)
+            if not retry:
+                (record.succeeded if result.succeeded else record.failed).add(task)
+    return verdicts
+
+
+def _pay(
+    tracker: Tracker, lease: LeaseRecord, owed: list[Result], now: Seconds
+) -> Generator[Effect, None, money.Paid]:
+    paid_for = BitMap(result.task for result in owed)
+    claimed_us = sum(result.run_us for result in owed)
+    claimed_us -= sum(stretch.run_us for stretch in lease.paid_stretches if stretch.task in paid_for)
+    paid = yield from money.pay(tracker, lease, max(claimed_us, 0), now)
+    lease.billed |= paid_for
+    if lease.stretch and lease.stretch.task in paid_for:
+        lease.stretch = None
+    if lease.interruption and lease.interruption.task in paid_for:
+        tracker.jobs[lease.job].record.debts.pop(lease.id, None)  # It won the race after all.
+    if lease.resume and any(result.resumed and result.task == lease.resume.task for result in owed):
+        yield from checkpoints.pay_lineage(tracker, lease.resume, now)
+    return paid
+
+
+def settle(
+    tracker: Tracker, lease: LeaseRecord, receipt: Receipt, now: Seconds
+) -> Generator[Effect, None, tuple[BitMap, money.Paid]]:
+    """The tasks that the receipt decides, and what was paid for it."""
+    stage = tracker.stage_of(lease)
+    record = stage.record
+    verdicts = _judge(stage, lease, receipt.results)
+    accepted, again = verdicts.accepted, verdicts.retried | verdicts.started_over
+    elsewhere = accepted - lease.remaining
+    stopped = [result for result in verdicts.cut_short if result.task in lease.remaining]
+    record.attempts.add((again | BitMap(result.task for result in stopped)) & lease.remaining)
+    strike_off(lease, accepted | again | verdicts.too_late)
+    record.ready -= accepted
+
+    if receipt.final and lease.starved and not (receipt.fault or receipt.lost) and lease.remaining:
+        yield from tasks.stop_for_money(tracker, stage.job, now)
+    owed = verdicts.owed + stopped if stage.job.record.state.ended and not receipt.lost else verdicts.owed
+    paid = yield from _pay(tracker, lease, owed, now)
+    if receipt.results:
+        share = money.share_of(stage.job, lease.node)
+        share.tasks += len(accepted)
+        yield Write(share)
+
+    if verdicts.retried:
+        record.failures.add(verdicts.retried)
+        record.failed_on.setdefault(lease.node, BitMap()).update(verdicts.retried)
+    if verdicts.started_over:
+        yield from _start_over(tracker, lease, receipt, verdicts.started_over, now)
+    tasks.make_ready(tracker, stage, again)
+    if elsewhere:
+        for rival in reversed(stage.leases):
+            yield from rivals.beat(tracker, rival, elsewhere, now)
+    for task in accepted & BitMap(stage.checkpoints):
+        del stage.checkpoints[task]
+    return accepted, paid
+
+
+def _start_over(
+    tracker: Tracker, lease: LeaseRecord, receipt: Receipt, spoiled: BitMap, now: Seconds
+) -> Iterator[Effect]:
+    for result in receipt.results:
+        if result.task in spoiled:
+            money.owe(tracker, lease, result.run_us, now)
+            yield from checkpoints.discard(tracker.stage_of(lease), result.task)

@@ -1,0 +1,179 @@
+"""Nodes that vanish, and the backups that claim their blocks.
+
+We take no node's word for another's death. An accusation or a claim against a node whose channel is up
+makes us challenge it. If it answers, we have heard it throughout, and the takeover is void.
+"""
+
+from collections.abc import Iterator
+
+from pyroaring import BitMap
+
+from rvp_protocol.backups import Appointment
+from rvp_protocol.cells import Timing
+from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
+from rvp_protocol.errors import Refused
+from rvp_protocol.ids import PeerId
+from rvp_protocol.leases import Lease
+from rvp_protocol.link import Adopt, Challenge, Claim, Noted, Revoke
+from rvp_tracker.core import checkpoints, dormancy, leasing, rivals, tasks
+from rvp_tracker.core.events import (
+    ChallengeAnswered,
+    ChallengeOverdue,
+    ClaimArrived,
+    HangUp,
+    NodeAccused,
+    NodeOverdue,
+)
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import LeaseRecord
+from rvp_tracker.core.state import Tracker
+
+CLAIM_WITHIN_S = {Timing.LAN: 0.5, Timing.WAN: 2.0}
+"""From a node's going offline to the requeueing of its blocks."""
+ANSWER_WITHIN_S = {Timing.LAN: 2.5, Timing.WAN: 10.0}
+CHALLENGE_EVERY_S = 1.0
+
+
+def lose(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
+    if node.leases:
+        node.strikes += not node.leaving
+        yield from leasing.close_leases(tracker, list(node.leases.values()), now, lost=True)
+
+
+def take_offline(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
+    tracker.fleet.disconnect(node)
+    yield Timer(ChallengeOverdue(node.id), None)
+    yield Timer(NodeOverdue(node.id), 0 if node.leaving else CLAIM_WITHIN_S[tracker.region.timing])
+    disputes, node.disputes = node.disputes, {}
+    for claimant, claim, arrived_at in disputes.values():
+        if tracker.fleet.nodes[claimant].online and tracker.fleet.nodes[claimant].online_since <= arrived_at:
+            yield from _judge(tracker, claimant, claim, arrived_at, now)
+
+
+def _challenge(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
+    if not node.challenged:
+        node.challenged, node.challenged_at = True, now
+        yield Send(node.id, Challenge())
+        yield Timer(ChallengeOverdue(node.id), ANSWER_WITHIN_S[tracker.region.timing])
+
+
+def on_node_accused(tracker: Tracker, event: NodeAccused, now: Seconds) -> Iterator[Effect]:
+    yield Send(event.by, Noted())
+    node = tracker.fleet.nodes.get(event.node)
+    if node and node.online and (node.challenged_at is None or now - node.challenged_at >= CHALLENGE_EVERY_S):
+        yield from _challenge(tracker, node, now)
+
+
+def on_challenge_answered(tracker: Tracker, event: ChallengeAnswered, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    node.challenged = False
+    yield Timer(ChallengeOverdue(node.id), None)
+    disputes, node.disputes = node.disputes, {}
+    for name, (claimant, claim, _) in disputes.items():
+        for appointment in claim.mandate.appointments:
+            if lease := node.leases.get(appointment.lease):
+                lease.appointed = max(lease.appointed, appointment.number)
+                yield Write(lease)
+        yield Send(claimant, Revoke(name))
+
+
+def on_challenge_overdue(tracker: Tracker, event: ChallengeOverdue, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    if node.challenged:
+        yield HangUp(node.id)
+        yield from take_offline(tracker, node, now)
+
+
+def on_claim(tracker: Tracker, event: ClaimArrived, now: Seconds) -> Iterator[Effect]:
+    claim = event.claim
+    leases = claim.mandate.verify(tracker.region.identity.id)
+    if not claim.mandate.takeovers or leases[-1].node != event.node:
+        raise Refused("The claim has no takeover, or is another node's.")
+    if not all(lease.node in tracker.fleet.nodes for lease in leases):
+        raise Refused("The claim passes through a node that is not of this region.")
+    if tracker.fleet.nodes[event.node].online:
+        yield from _judge(tracker, event.node, claim, now, now)
+
+
+def _judge(
+    tracker: Tracker, claimant: PeerId, claim: Claim, arrived_at: Seconds, now: Seconds
+) -> Iterator[Effect]:
+    leases, appointments = claim.mandate.verify(tracker.region.identity.id), claim.mandate.appointments
+    name = leases[-1].id
+    known = next(filter(None, (tracker.open_or_dormant(lease.id) for lease in reversed(leases))), None)
+    if known is None or tracker.jobs[known.job].record.state.ended or not _follows(known, name, appointments):
+        yield Send(claimant, Revoke(name))
+        return
+    job, executor = tracker.jobs[known.job], tracker.fleet.nodes[known.node]
+    taken_at = max(arrived_at - claim.age_us / 1e6 if claim.age_us is not None else 0, known.issued_at)
+    if known.id != name and known.closed_at is None:
+        if not executor.online:
+            yield from lose(tracker, executor, now)
+            yield from _judge(tracker, claimant, claim, arrived_at, now)
+            return
+        if executor.online_since <= taken_at:
+            executor.disputes[name] = claimant, claim, arrived_at
+            yield from _challenge(tracker, executor, now)
+            return
+    for lease in leases[known.epoch + 1 :]:
+        last = lease.id == name
+        successor = _succeed(tracker, known, lease, appointments[known.epoch], taken_at if last else None)
+        yield from _inherit(tracker, known, successor, appointments[known.epoch], now)
+        if not last:  # It went down in its turn, before we heard of it.
+            successor.remaining, successor.active_at = successor.lost, successor.issued_at
+            leasing.mark_lost(tracker.stage_of(successor), successor, now)
+            successor.remaining = BitMap()
+        yield from dormancy.put_aside(tracker, successor, now)
+        known = successor
+    yield Send(claimant, Adopt(name))
+    if claim.standing and tracker.open_or_dormant(name):
+        yield from rivals.take_up(tracker, known, claim.standing, now)
+    if name not in tracker.leases:
+        yield Send(claimant, Revoke(name))
+    if job.record.id in tracker.jobs:
+        yield from tasks.advance(tracker, job, now)
+
+
+def _follows(known: LeaseRecord, claimed: str, appointments: list[Appointment]) -> bool:
+    """Each appointment is good for one takeover, and none is good after a later one was used."""
+    if known.id == claimed:
+        return True
+    appointment = appointments[known.epoch]
+    return appointment.number > known.appointed and appointment.tasks.intersect(known.remaining | known.lost)
+
+
+def _succeed(
+    tracker: Tracker, before: LeaseRecord, lease: Lease, appointment: Appointment, taken_at: Seconds | None
+) -> LeaseRecord:
+    """The record of a takeover. It begins as a lost lease, for its node to take up."""
+    tracker.counters.leases += 1
+    issued_at = before.issued_at if taken_at is None else taken_at
+    return LeaseRecord(
+        id=lease.id,
+        number=tracker.counters.leases,
+        job=before.job,
+        stage=before.stage,
+        node=lease.node,
+        lane=lease.id,
+        tasks=lease.tasks,
+        remaining=BitMap(),
+        rate=before.rate,
+        issued_at=issued_at,
+        epoch=lease.epoch,
+        granted_us=appointment.allowance_us,
+        closed_at=issued_at,
+        lost=lease.tasks & (before.remaining | before.lost),
+    )
+
+
+def _inherit(
+    tracker: Tracker, before: LeaseRecord, successor: LeaseRecord, appointment: Appointment, now: Seconds
+) -> Iterator[Effect]:
+    before.appointed = appointment.number
+    if appointment.checkpoint is None:
+        successor.resume = before.resume if before.resume and before.resume.task in successor.tasks else None
+    elif save := checkpoints.as_save(tracker, before, appointment.checkpoint, now):
+        successor.resume = save
+        yield from checkpoints.note(tracker, before, save, now)
+    yield Write(before)
+    yield Write(tracker.counters)

@@ -1,0 +1,57 @@
+"""One attempt at one task, as its tenant sees it: where it ran, who placed it, and why it ended."""
+
+from typing import Literal
+
+from pyroaring import BitMap
+
+from rvp_protocol import api
+from rvp_protocol.effects import Seconds
+from rvp_protocol.job import Stage
+from rvp_protocol.leases import Ending, Result
+from rvp_protocol.reasons import reason_for
+from rvp_protocol.units import format_time
+from rvp_tracker.core.records import LeaseRecord
+
+_INTERRUPTED = {"lost": "its node was lost", "beaten": "another copy was further along, or finished first"}
+
+
+def _attempt(
+    lease: LeaseRecord,
+    started: Seconds | None,
+    ended: Seconds | None,
+    outcome: str,
+    reason: str | None,
+    resumed: bool,
+) -> api.Attempt:
+    times = (None if at is None else format_time(at) for at in (started, ended))
+    placed_by: Literal["tracker", "peers"] = "peers" if lease.epoch else "tracker"
+    return api.Attempt(lease.node, placed_by, next(times), next(times), outcome, reason, resumed)
+
+
+def reported_attempt(lease: LeaseRecord, result: Result, stage: Stage, accepted: bool) -> api.Attempt:
+    started, ended = lease.when(result.start_us), lease.when(result.start_us + result.run_us)
+    reason = reason_for(result, stage)
+    if result.ending is Ending.STOPPED:
+        outcome, reason = "stopped", "its job was cancelled or out of money, or its node was shut down"
+    elif result.succeeded and not accepted:
+        outcome, reason = "beaten", _INTERRUPTED["beaten"]
+    else:
+        outcome = "succeeded" if result.succeeded else "failed"
+    return _attempt(lease, started, ended, outcome, reason, result.resumed)
+
+
+def unreported_attempts(lease: LeaseRecord, tasks: BitMap) -> dict[int, api.Attempt]:
+    attempts: dict[int, api.Attempt] = {}
+
+    def add(task: int, started: Seconds | None, ended: Seconds | None, outcome: str) -> None:
+        if task in tasks:
+            resumed = lease.resume_of(task) is not None
+            attempts[task] = _attempt(lease, started, ended, outcome, _INTERRUPTED.get(outcome), resumed)
+
+    if cut := lease.interruption:
+        for task in lease.lost & tasks:  # Its node may have reached any of them.
+            add(task, None, cut.ended_at, "lost")
+        add(cut.task, cut.started_at, cut.ended_at, cut.outcome)
+    if lease.current_task is not None:
+        add(lease.current_task, lease.active_at, None, "running")
+    return attempts
