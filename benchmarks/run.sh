@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# benchmarks/run.sh [BENCHMARK...] [SYSTEM...] [--json FILE]. docs/performance.md has the method.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+venv=$root/.venv-bench
+[ -x "$root/.venv/bin/uv" ] || "$root/scripts/setup.sh"
+
+stamp=$(sha256sum "$root/benchmarks/requirements.txt")
+if [ "$(cat "$venv/stamp" 2>/dev/null)" != "$stamp" ]; then
+    echo "Installing Ray, Dask and HyperQueue into .venv-bench/" >&2
+    "$root/.venv/bin/uv" venv --quiet --allow-existing --python "$root/.venv/bin/python" "$venv"
+    "$root/.venv/bin/uv" pip sync --quiet --compile-bytecode --python "$venv/bin/python" \
+        "$root/benchmarks/requirements.txt"
+    echo "$stamp" >"$venv/stamp"
+fi
+[ "$venv/probe.so" -nt "$root/benchmarks/probe.c" ] ||
+    "${CC:-cc}" -shared -fPIC -O2 -Wall -Wextra -D_GNU_SOURCE -o "$venv/probe.so" "$root/benchmarks/probe.c" -ldl
+
+# An installed wheel has its bytecode. An editable install has none under PYTHONDONTWRITEBYTECODE.
+"$root/.venv/bin/python" -m compileall -q "$root"/{protocol,sandbox,node,tracker,client}
+
+export RAY_USAGE_STATS_ENABLED=0 RUST_BACKTRACE=0 PYTHONPATH=$root
+# Ray probes cloud metadata addresses whatever its settings, so there is no network here but a loopback.
+exec bwrap --dev-bind / / --unshare-net "$venv/bin/python" -P -m benchmarks "$@"

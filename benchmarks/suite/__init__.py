@@ -1,0 +1,20 @@
+"""The benchmarks, in the table's order. To add one, write a module with a `Benchmark` and list it here.
+
+Both environments import these modules, so they name RVP's own types only for type checking.
+"""
+
+from benchmarks.suite import idle, latency, rate, sleep, status, transfer
+
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        rate.TRUE,
+        rate.SLOW_SYNC,
+        rate.ECHO,
+        latency.LATENCY,
+        sleep.SLEEP,
+        idle.IDLE,
+        status.STATUS,
+        transfer.TRANSFER,
+    )
+}
