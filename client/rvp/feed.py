@@ -6,24 +6,22 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from functools import partial
 
-from rvp.progress import unwatched
 from rvp.tracker import Tracker
-from rvp.waiting import patiently
+from rvp.waiting import patiently, warn
 from rvp_protocol.api import MAX_WAIT_S, JobStatus, ResultPage
-from rvp_protocol.errors import Unreachable
 from rvp_protocol.ids import Id
 
 TRACKER_PATIENCE_S = 600.0
 _PAST_ALL_RESULTS = 1 << 53
-_WATCHED_WAIT_S = 2.0
+WATCHED_WAIT_S = 2.0
 """What a job waits for can change without waking a request, and this bounds how late that is seen."""
 
 
 class Feed:
-    def __init__(self, tracker: Tracker, job: Id, on_away: Callable[[Unreachable], None] = unwatched) -> None:
+    def __init__(self, tracker: Tracker, job: Id, on_away: Callable[[str], None] = warn) -> None:
         """`on_away` is called on the thread that asks for a page, once for each outage."""
         self._on_away = on_away
-        self._outages: deque[Unreachable] = deque()
+        self._outages: deque[str] = deque()
         self._tracker = tracker
         self._job = job
         self.latest: ResultPage | None = None
@@ -51,7 +49,7 @@ class Feed:
 
     def _deliver(self, coming: Future[ResultPage]) -> None:
         try:
-            read = partial(self._read, _WATCHED_WAIT_S)
+            read = partial(self._read, WATCHED_WAIT_S)
             coming.set_result(patiently(read, TRACKER_PATIENCE_S, self._outages.append))
         except Exception as error:
             coming.set_exception(error)
@@ -69,4 +67,4 @@ def statuses(tracker: Tracker, job: Id) -> Iterator[JobStatus]:
         yield (status := patiently(read, TRACKER_PATIENCE_S).status)
         if status.settled:
             return
-        wait_s = _WATCHED_WAIT_S
+        wait_s = WATCHED_WAIT_S

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rvp_protocol.errors import Unreachable
+from rvp.waiting import warn
 
 HOLDER_PATIENCE_S = 120.0
 """While a job is followed: long enough for a node to restart."""
@@ -31,4 +31,4 @@ class Watcher(Struct, frozen=True):
 
     patience_s: float
     on_progress: OnProgress = unwatched
-    on_away: Callable[[Unreachable], None] = unwatched
+    on_away: Callable[[str], None] = warn

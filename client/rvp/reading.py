@@ -5,13 +5,13 @@ from itertools import islice
 
 from rvp.backlog import Run
 from rvp.connection import Connection
-from rvp.feed import TRACKER_PATIENCE_S, Feed
+from rvp.feed import TRACKER_PATIENCE_S, WATCHED_WAIT_S, Feed
 from rvp.items import Items
 from rvp.order import Order, Stretch, Waiting, select
 from rvp.progress import HOLDER_PATIENCE_S, Watcher
 from rvp.result_files import ResultFiles
 from rvp.results import STREAMS, TaskResult
-from rvp.waiting import patiently
+from rvp.waiting import patiently, warn
 from rvp_protocol.api import PAGE_SIZE, TaskInfo
 from rvp_protocol.job import Job
 
@@ -30,9 +30,13 @@ def read_results(connection: Connection, job: Job) -> Iterator[list[TaskResult]]
     watcher = Watcher(HOLDER_PATIENCE_S)
     items = [Items(connection, stage) for stage in job.stages]
     infos = _TaskInfos(connection, job)
+    told: set[str] = set()
     for step in order:
         if isinstance(step, Waiting):
-            order.add(feed.next())
+            order.add(page := feed.next(WATCHED_WAIT_S))
+            for reason in set(page.status.waiting_because) - told:
+                told.add(reason)
+                warn(f"Job {job.id} waits: {reason}")
         elif isinstance(step, Stretch):
             stage = job.stages[step.stage]
             for start in range(0, len(step.tasks), PAGE_SIZE):

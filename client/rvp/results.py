@@ -20,7 +20,7 @@ KEPT_LOG_BYTES = 1 << 20
 
 class TaskResult:
     __slots__ = (
-        *("_files", "_index", "_item_source", "_items", "_logs", "_result"),
+        *("_batched", "_files", "_index", "_item_source", "_items", "_logs", "_result"),
         *("exit_code", "node", "reason", "run_s", "stage", "state", "task"),
     )
 
@@ -46,6 +46,7 @@ class TaskResult:
         """`info` tells of a task that has no accepted result."""
         self.stage, self.task = stage.name, stage.label(index)
         self._index, self._item_source = index, items
+        self._batched = (stage.batch or 1) > 1
         self._items: list[str] | None = None
         self._logs: dict[Stream, bytes] | None = None
         self._files: ResultFiles | None = None
@@ -76,8 +77,8 @@ class TaskResult:
 
     @property
     def item(self) -> str | None:
-        """As in `$RVP_ITEM`. None in a stage that does not fan out."""
-        return self.items[0] if self.items else None
+        """As in `$RVP_ITEM`. None in a stage that does not fan out, or whose `batch` is over 1."""
+        return self.items[0] if not self._batched and self.items else None
 
     @property
     def stdout(self) -> str:

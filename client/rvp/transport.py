@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 
 import msgspec
 import urllib3
-from urllib3.exceptions import HTTPError, ProtocolError, SSLError
+from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
 from rvp.waiting import Closed
 from rvp_protocol.access import Login, is_loopback
@@ -78,6 +78,10 @@ class Transport:
             return Refused(
                 f"The certificate of {self.url} is not one that this login trusts. "
                 "Log in with all of the string that the admin gave you, including its cert= part."
+            )
+        if isinstance(error, ReadTimeoutError):
+            return Unreachable(
+                f"The tracker at {self.url} does not answer. Try again, and tell its admin if this lasts."
             )
         cause = getattr(error.__cause__, "strerror", None) or error.__cause__ or error.args[-1]
         local = is_loopback(urlsplit(self.url).hostname or "")

@@ -1,11 +1,13 @@
 """How blocking calls wait: they try again while the other side is away, and they can be called off."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
 from rvp_protocol.errors import RvpError, Unreachable
+from rvp_protocol.units import format_duration
 
 T = TypeVar("T")
 
@@ -25,9 +27,12 @@ def checkpoint() -> None:
     cancel_check.get()()
 
 
-def patiently(
-    attempt: Callable[[], T], patience_s: float, on_away: Callable[[Unreachable], None] | None = None
-) -> T:
+def warn(message: str) -> None:
+    """Python prints it on stderr, unless the program has set up logging."""
+    logging.getLogger("rvp").warning("%s", message)
+
+
+def patiently(attempt: Callable[[], T], patience_s: float, on_away: Callable[[str], None] = warn) -> T:
     """Try until `patience_s` after the first failure. `on_away` hears of that failure only."""
     deadline = None
     pause_s = _FIRST_PAUSE_S
@@ -38,8 +43,7 @@ def patiently(
         except Unreachable as error:
             if deadline is None:
                 deadline = time.monotonic() + patience_s
-                if on_away:
-                    on_away(error)
+                on_away(f"{error} Still trying, for up to {format_duration(patience_s)}.")
             if time.monotonic() >= deadline:
                 raise
         time.sleep(pause_s)

@@ -49,6 +49,10 @@ def sparse(path, size_bytes):
         ({"huge.yaml": 50 << 30}, "huge.yaml", "over 256 KiB"),
         ({"taken": ""}, "--output taken/out -- true", "is not a folder"),
         ({}, "", "Give one thing to run"),
+        ({"a+b": ""}, "--input a+b -- true", "--input data=a+b"),
+        ({}, "--env MODE -- true", "--env NAME=VALUE"),
+        ({}, "--memroy 1G -- true", "--memory"),
+        ({}, "ls -l", "put -- before the command"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -64,6 +68,26 @@ def test_a_bad_job_is_refused(tenant, tmp_path, files, arguments, message):
     done = tenant.run("run", "--input", "data", *arguments.split(), exits=2)
     assert message in done.stderr
     assert done.stdout == "" and len(done.stderr.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["stats"], "Did you mean 'status'"),
+        (["--nope"], "See `rvp --help`."),
+        (["status"], "Missing argument 'JOB'. See `rvp status --help`."),
+        (["local", "up", "--nodes", "many"], "See `rvp local up --help`."),
+        (["run", "--", "ls | wc"], "write --run"),
+    ],
+)
+def test_wrong_usage_is_one_line(newcomer, arguments, message):
+    (line,) = newcomer.run(*arguments, exits=2).stderr.splitlines()
+    assert line.startswith("error: ") and message in line
+
+
+def test_no_arguments_show_the_help(newcomer):
+    assert newcomer.run("local", exits=2).stderr.startswith("Usage: rvp local")
+    assert newcomer.run("--version").stdout.startswith("rvp ")
 
 
 @pytest.mark.usefixtures("nothing_changes")
@@ -98,6 +122,15 @@ def test_a_tracker_that_is_down_is_unreachable(newcomer, command):
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         done = newcomer.run(*command.split(), exits=4, RVP_TRACKER=url, RVP_TOKEN="token")
     assert f"{url} can't be reached: Connection refused" in done.stderr
+    assert len(done.stderr.splitlines()) <= 2
+
+
+def test_a_tracker_that_never_answers_is_unreachable(monkeypatch):
+    monkeypatch.setattr("rvp.transport.ANSWER_TIMEOUT_S", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        login = Login(f"http://127.0.0.1:{mute.getsockname()[1]}", "token")
+        with rvp.Network(login) as network, pytest.raises(rvp.Unreachable, match="does not answer"):
+            network.balance()
 
 
 def test_a_bom_crlf_and_blank_lines_work(tenant, tmp_path):

@@ -5,12 +5,14 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
-from tests.client.harness import eventually, read_until
+import rvp
+from tests.client.harness import DEADLINE_S, eventually, read_until
 
 
 def processes_under(home):
@@ -36,7 +38,7 @@ def test_up_restarts_only_what_died_and_down_keeps_the_data(owner):
     run = owner.start("run", "--array", "1-2", "--run", "sleep 1; echo $RVP_TASK")
     read_until(run.stderr, "submitted")
     os.kill(tracker["pid"], signal.SIGKILL)
-    read_until(run.stderr, "Still trying")
+    read_until(run.stderr, "Still trying, for up to 10m.")
 
     with socket.create_server(("127.0.0.1", port := urlsplit(tracker["url"]).port)):
         assert f"Port {port}" in owner.run("local", "up", exits=2).stderr
@@ -65,6 +67,32 @@ def test_up_restarts_only_what_died_and_down_keeps_the_data(owner):
     assert [each["id"] for each in third["nodes"]] == [each["id"] for each in second["nodes"]]
     assert owner.json("balance") == balance
     assert owner.run("logs", "last").stdout == "1\n2\n"
+
+
+def test_waiting_says_that_the_tracker_is_away_and_ends(owner, monkeypatch, caplog):
+    (tracker,) = owner.json("local", "up", "--nodes", "1")["trackers"]
+    monkeypatch.setenv("RVP_HOME", str(owner.home))
+    monkeypatch.setattr("rvp.feed.TRACKER_PATIENCE_S", 0.2)
+    with rvp.connect(profile="local") as network:
+        job = network.submit(["true"])
+        os.kill(tracker["pid"], signal.SIGKILL)
+        eventually(lambda: tracker["pid"] not in processes_under(owner.home))
+        for call in job.wait, lambda: list(job.results()):
+            caplog.clear()
+            with pytest.raises(rvp.Unreachable):
+                call()
+            assert "Still trying" in caplog.text
+
+    # A fixed patience would make this a race against the restart.
+    script = "from rvp.cli import main, results; results._RESTART_S = 600; main.main()"
+    command = [sys.executable, "-c", script, "wait", job.id]
+    with subprocess.Popen(command, env=owner.environment(), stderr=subprocess.PIPE) as wait:
+        try:
+            read_until(wait.stderr, "Still trying")
+            owner.run("local", "up")
+            assert wait.wait(DEADLINE_S) == 0
+        finally:
+            wait.kill()
 
 
 def test_several_regions_are_refused(newcomer):

@@ -39,9 +39,11 @@ def test_results_have_their_items_and_outlive_the_network(network, tmp_path):
 
 def test_batches_of_lines_are_what_the_tasks_saw(network, tmp_path):
     write_files(tmp_path, {"items": "".join(f"line {number}\n" for number in range(25))})
-    tasks = list(network.submit('echo "$RVP_ITEM"; cat $RVP_ITEMS', each_line="items", batch=10).results())
+    script = 'echo "${RVP_ITEM-unset}"; cat $RVP_ITEMS'
+    tasks = list(network.submit(script, each_line="items", batch=10).results())
     assert [len(task.items) for task in tasks] == [10, 10, 5]
-    assert all(task.stdout.splitlines() == [task.item, *task.items] for task in tasks)
+    assert all(task.stdout.splitlines() == ["unset", *task.items] for task in tasks)
+    assert [task.item for task in tasks] == [None] * 3
 
 
 def test_tasks_without_a_result_are_results_too(network):
@@ -94,6 +96,14 @@ def test_many_tasks_each_come_once(network):
     job = network.submit(["true"], array=range(1500))
     assert [task.task for task in job.results() if task.succeeded] == list(range(1500))
     assert [task.task for task in job.tasks()] == list(range(1500))
+
+
+def test_results_say_what_a_job_waits_for(network, monkeypatch):
+    job = network.submit(["true"], cpus=64)
+    said = []
+    monkeypatch.setattr("rvp.reading.warn", lambda message: (said.append(message), job.cancel()))
+    assert [task.state for task in job.results()] == ["cancelled"]
+    assert said == [f"Job {job.id} waits: 2 nodes refused: too few CPUs (a task needs 64)"]
 
 
 def test_a_job_stops_at_its_budget(network):

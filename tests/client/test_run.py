@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 from collections import Counter
 from decimal import Decimal
@@ -43,7 +44,7 @@ def test_one_task_passes_its_stderr_on_and_its_failure_is_the_exit_code(tenant):
 
 def test_the_first_few_failures_show_their_item_and_the_end_of_their_stderr(tenant, tmp_path):
     write_files(tmp_path, {"items": "a\nb\nc\nd\ne\nfine\n"})
-    script = 'echo $RVP_ITEM > $RVP_OUT/kept; [ $RVP_ITEM = fine ] && exit; '
+    script = "echo $RVP_ITEM > $RVP_OUT/kept; [ $RVP_ITEM = fine ] && exit; "
     script += 'seq 1000 >&2; printf "\\033[2J" >&2; exit 3'
     done = tenant.run("run", "--each-line", "items", "--output", "out", "--run", script, exits=1)
     assert "Task 0 (a) failed: exit code 3" in done.stderr
@@ -108,6 +109,22 @@ def test_output_is_live_and_ctrl_c_detaches(tenant):
     assert "is cancelled" in tenant.run("cancel", "last").stderr
     assert logs.communicate() == (b"", b"aside\n")  # The result holds the same bytes, which are not repeated.
     assert logs.returncode == 0
+
+
+def test_a_closed_stdout_detaches(tenant):
+    run = tenant.start("run", "--run", "while echo more; do sleep 0.1; done")
+    read_until(run.stdout, "more\n")
+    run.stdout.close()
+    assert "The job goes on" in read_until(run.stderr, "rvp cancel")
+    assert run.wait() == 141
+
+
+def test_progress_shows_the_time_left_and_the_money(tenant):
+    run = tenant.start("run", "--array", "1-1000", "--", "sleep", "0.5")
+    said = read_until(run.stderr, " left")
+    run.send_signal(signal.SIGINT)
+    said += run.communicate()[1].decode()
+    assert re.search(r"\d+ of 1,000 tasks done, .*about .* left, 0\.\d+ USD so far, 0\.\d+ held", said)
 
 
 def test_a_retry_whose_output_differs_is_announced(tenant):

@@ -1,5 +1,6 @@
 """Prints a job's events, for `run`, `wait` and `logs`."""
 
+import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -33,6 +34,7 @@ class Attached:
         self._display = display
         self._options = options
         self._failures = 0
+        self._ended = False
 
     def print_so_far(self, wanted: Sequence[Stretch], streams: Sequence[Stream]) -> None:
         self._print(self._following(wanted, streams, BRIEF_PATIENCE_S).so_far(), streams)
@@ -63,13 +65,17 @@ class Attached:
     def _detaching(self) -> Iterator[None]:
         try:
             yield
-        except (KeyboardInterrupt, Unreachable):
-            if self._options is not None:
+        except (KeyboardInterrupt, Unreachable, BrokenPipeError) as error:
+            if closed := isinstance(error, BrokenPipeError):
+                self._display.drop_stdout()
+            if self._options is not None and not self._ended:
                 job = f"{self._job.id}{self._options}"
                 self._display.say(
                     f"Detached. The job goes on.\n  Follow it:  rvp logs -f {job}\n"
                     f"  Cancel it:  rvp cancel {job}"
                 )
+            if closed:
+                raise typer.Exit(128 + signal.SIGPIPE) from None
             raise
 
     def _print(self, events: Iterable[Event], streams: Sequence[Stream]) -> None:
@@ -87,15 +93,16 @@ class Attached:
                     if self._failures <= FAILURES_SHOWN:
                         self._report(event, with_stderr="stderr" not in streams)
                 case JobStatus():
+                    self._ended = event.state.ended
                     self._display.flush()
                     self._display.job(event)
 
     def _report(self, task: TaskResult, with_stderr: bool) -> None:
         name, lines = self._name(task.stage, task.task), []
         with suppress(RvpError):  # The failure is worth showing even if its item is out of reach.
-            if task.item is not None and task.items != [str(task.task)]:
+            if task.items and task.items != [str(task.task)]:
                 more = f" and {len(task.items) - 1:,} more" * (len(task.items) > 1)
-                name += f" ({task.item[:_ITEM_CHARS]}{more})"
+                name += f" ({task.items[0][:_ITEM_CHARS]}{more})"
         if with_stderr:
             try:
                 lines = b"".join(task.read("stderr", -_TAIL_BYTES)).decode(errors="replace").splitlines()

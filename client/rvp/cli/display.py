@@ -10,7 +10,6 @@ from rvp.progress import Progress
 from rvp_cli.output import printable, say
 from rvp_protocol.api import JobStatus
 from rvp_protocol.direct import Stream
-from rvp_protocol.errors import Unreachable
 from rvp_protocol.units import format_size
 
 _REDRAW_S = 0.1
@@ -32,6 +31,9 @@ class Display:
         self._pause_s = _REDRAW_S if self._on_terminal else _FIRST_PLAIN_S
         self._next_at = time.monotonic() + self._pause_s
         self._waiting_because: list[str] = []
+        self._status: JobStatus | None = None
+        self._stale: JobStatus | None = None
+        """The last status from before an outage, which would pass for news."""
         self._transfer: Progress | None = None
         self._transfer_began = (0.0, 0)
 
@@ -57,16 +59,25 @@ class Display:
     def flush(self) -> None:
         sys.stdout.buffer.flush()
 
+    def drop_stdout(self) -> None:
+        """Its reader has gone, and each later flush would fail."""
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
     def say(self, message: str) -> None:
         self._erase()
         self.flush()
         say("\n" * self._mid_line + message)
         self._mid_line = False
 
-    def away(self, error: Unreachable) -> None:
-        self.say(f"{error} Still trying.")
+    def away(self, message: str) -> None:
+        self._stale = self._status
+        self.say(message)
 
     def job(self, status: JobStatus) -> None:
+        self._status = status
+        if status is self._stale:
+            return
         if status.waiting_because and status.waiting_because != self._waiting_because:
             self._waiting_because = status.waiting_because
             self.say("\n".join(f"Waiting: {reason}" for reason in status.waiting_because))

@@ -15,7 +15,7 @@ from rvp_protocol.units import format_duration, format_size
 def status(
     job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
 ) -> None:
-    """Show how far a job has come, what it waits for, which node did what, and its cost."""
+    """Show a job's progress, its cost and which node did what."""
     with connected(tracker, profile) as connection:
         found = connection.tracker.status(job)
     if as_json:
@@ -139,7 +139,7 @@ def nodes(
 
 
 def balance(as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None) -> None:
-    """Show the project's money: what is free to spend, and what is held for running jobs."""
+    """Show what is free to spend, and what is held for jobs."""
     with connected(tracker, profile) as connection:
         found = connection.tracker.balance()
     if as_json:

@@ -1,18 +1,32 @@
 """The commands of `rvp`, in the order that its help lists them."""
 
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from rvp.cli import listings, networks, results, run
 from rvp.cli.options import ProfileOption
+from rvp.cli.usage import Commands
 from rvp_cli.program import new_app, run_app
 
 app = new_app("Run commands on a pool of machines. To try it out: rvp run --local -- echo hello")
 
 
-@app.callback()
-def _before_any(context: typer.Context, profile: ProfileOption = None) -> None:
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rvp {version('rvp-network')}")
+        raise typer.Exit
+
+
+VersionFlag = Annotated[
+    bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_print_version)
+]
+
+
+@app.callback(cls=Commands)
+def _before_any(context: typer.Context, profile: ProfileOption = None, version: VersionFlag = False) -> None:
     if profile and context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"profile": profile}}
 

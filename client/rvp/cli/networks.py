@@ -16,7 +16,7 @@ def login(
     token: Annotated[str | None, typer.Option(metavar="TOKEN", help="If the URL holds none.")] = None,
     profile: Annotated[str | None, typer.Option(metavar="NAME", help="Store it under this name.")] = None,
 ) -> None:
-    """Check a login to a network, store it, and make it the current profile."""
+    """Check a login, store it, and make it the current profile."""
     from rvp import network
 
     name = network.DEFAULT_PROFILE if profile is None else profile

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from rvp.outputs import Saved
     from rvp_protocol.job import Job
 
+_RESTART_S = 10.0
+"""A tracker that `wait` has not yet heard from may be restarting, or the URL may be wrong."""
+
 
 def logs(
     job: JobArgument,
@@ -48,13 +51,18 @@ def logs(
 def wait(
     job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
 ) -> None:
-    """Wait until a job has ended and its cost is final. Exits with 1 unless it succeeded."""
+    """Wait until a job has ended and its cost is final.
+
+    Exits with 1 unless it succeeded.
+    """
     from rvp.cli.attached import Attached, end_with
     from rvp.cli.display import Display
     from rvp.job import read_spec
+    from rvp.waiting import patiently
 
     with connected(tracker, profile) as connection, Display() as display:
-        attached = Attached(connection, read_spec(connection, job), display, repeated(tracker, profile))
+        spec = patiently(lambda: read_spec(connection, job), _RESTART_S, display.away)
+        attached = Attached(connection, spec, display, repeated(tracker, profile))
         status = attached.see_out(streams=(), live=False)
         try:
             end_with(status, display)
@@ -73,7 +81,7 @@ def get(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Save the outputs of a job's ended tasks, in DIR/<stage>/<task>/."""
+    """Save a job's outputs so far, in DIR/<stage>/<task>/."""
     from rvp.cli.display import Display
     from rvp.job import read_spec
     from rvp.progress import BRIEF_PATIENCE_S

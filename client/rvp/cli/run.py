@@ -1,6 +1,8 @@
 """`rvp run` and `rvp rerun`."""
 
 import os
+import re
+import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -72,7 +74,7 @@ def run(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Submit a job, follow it, and print each task's stdout in task order.
+    """Submit a job, and print its tasks' stdout in task order.
 
     An argument that is exactly {} becomes the task's item. Options win over a job file's top-level keys.
     """
@@ -84,7 +86,7 @@ def run(
         "name": name,
         "workdir": workdir,
         "outputs": outputs,
-        "env": env,
+        "env": [_assigned(variable) for variable in env] if env else None,
         "array": array,
         "each_line": each_line,
         "each_file": each_file,
@@ -124,7 +126,7 @@ def rerun(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Run a job again as a new job, on the data that nodes already hold."""
+    """Run a job again, on the data that nodes already hold."""
     from rvp.cli.display import Display
     from rvp.job import read_spec
     from rvp.submission import submit_again
@@ -137,8 +139,21 @@ def rerun(
 
 def _named(source: str) -> str:
     """A source without a name goes by the last part of its path."""
+    from rvp_protocol.job import NAME_PATTERN
+
     name, equals, _ = source.partition("=")
-    return source if equals and "/" not in name else f"{Path(os.path.abspath(source)).name}={source}"
+    if equals and "/" not in name:
+        return source
+    name = Path(os.path.abspath(source)).name
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise BadInput(f"'{name}' can't name an input. Give it a name: --input data={shlex.quote(source)}")
+    return f"{name}={source}"
+
+
+def _assigned(variable: str) -> str:
+    if "=" not in variable:
+        raise BadInput(f"--env {variable} has no value. Write it as --env NAME=VALUE.")
+    return variable
 
 
 def _check_output(output: Path | None, detach: bool) -> None:
@@ -158,6 +173,11 @@ def _draft(command: Sequence[str], keys: dict[str, object], output: Path | None)
     if bool(command) == (keys["run"] is not None):
         raise BadInput(
             "Give one thing to run: `rvp run -- COMMAND...`, `rvp run --run TEXT` or `rvp run job.yaml`."
+        )
+    if len(command) == 1 and " " in command[0] and "/" not in command[0].partition(" ")[0]:
+        raise BadInput(
+            f"'{command[0][:80]}' would be taken as one program's name. "
+            "For a shell command, write --run in place of --."
         )
     return Draft.from_keys(keys | {"run": command or keys["run"]}, output)
 

@@ -39,11 +39,15 @@ def progress(status: JobStatus) -> str:
     parts += [
         f"{count:,} {what}" for count, what in ((tasks.running, "running"), (tasks.failed, "failed")) if count
     ]
-    return ", ".join([*parts, *time_left(status.seconds_left), f"{cost(status)} so far"])
+    parts += [*time_left(status.seconds_left), f"{cost(status)} so far"]
+    # A task is charged when it ends, so a long one would seem to be free.
+    return ", ".join([*parts, f"{status.held} held"] if status.held.strip("0.") else parts)
 
 
 def ending(status: JobStatus) -> str:
-    how = "succeeded" if status.state is State.SUCCEEDED else f"{status.state} ({status.reason})"
+    how = {State.SUCCEEDED: "succeeded", State.CANCELLED: "was cancelled"}.get(
+        status.state, f"{status.state} ({status.reason})"
+    )
     return (
         f"Job {status.id} {how} after {took(status)}. Tasks: {by_state(status.tasks)}. Cost: {cost(status)}."
     )

@@ -1,0 +1,36 @@
+"""Words wrong usage as any other error: one line with the cause and the remedy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from typer import TyperException
+from typer.core import TyperGroup
+
+from rvp_protocol.errors import BadInput
+
+
+class Commands(TyperGroup):
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with _reworded():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _reworded():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _reworded() -> Iterator[None]:
+    try:
+        yield
+    except TyperException as error:
+        cause = error.format_message().replace("Value error, ", "")
+        if cause.startswith("Usage: "):
+            raise  # The help, which a command without arguments shows.
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "rvp"
+        remedy = f"See `{command} --help`."
+        if context and context.info_name == "run" and hasattr(error, "option_name"):
+            remedy += " If it is the command's own, put -- before the command."
+        raise BadInput(f"{cause}{'.' * (cause[-1] not in '.?')} {remedy}") from None
