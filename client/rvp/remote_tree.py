@@ -14,6 +14,7 @@ from rvp_data.store import ChunkStore
 from rvp_data.tree import Entry, Tree
 from rvp_net.host import Host
 from rvp_net.transfer import Fetcher
+from rvp_protocol.errors import Unreachable
 from rvp_protocol.holding import Source
 from rvp_protocol.ids import Hash, Key
 
@@ -80,4 +81,9 @@ class RemoteTree:
         return await fetch(self._source.manifest, self._source.holders)
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
-        return patiently(attempt, self._watcher.patience_s, self._watcher.on_away)
+        try:
+            return patiently(attempt, self._watcher.patience_s, self._watcher.on_away)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}\nNo node that holds this data gave it. See `rvp nodes`, and try when one is back."
+            ) from None

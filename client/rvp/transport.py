@@ -79,6 +79,8 @@ class Transport:
                 f"The certificate of {self.url} is not one that this login trusts. "
                 "Log in with all of the string that the admin gave you, including its cert= part."
             )
+        if isinstance(error, SSLError) and "WRONG_VERSION_NUMBER" in str(error):
+            return BadInput(f"{self.url} does not speak HTTPS. Check the URL's scheme and port.")
         if isinstance(error, ReadTimeoutError):
             return Unreachable(
                 f"The tracker at {self.url} does not answer. Try again, and tell its admin if this lasts."
@@ -93,6 +95,8 @@ class Transport:
             message = msgspec.json.decode(response.data, type=Problem).error
         except ValueError:
             message = f"{self.url} answered with HTTP status {response.status}. Check that it is a tracker."
+        if message == "Not Found":  # The route is unknown, not the thing that was asked for.
+            return BadInput(f"There is no tracker's API at {self.url}. Check the URL's path.")
         if response.status in (401, 402, 403, 409):
             return Refused(message)
         if response.status == 429 or response.status >= 500:

@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 1.0
+_UNANNOUNCED_S = 5.0
+"""After a patience this short, the error would only repeat the announcement."""
 
 cancel_check: ContextVar[Callable[[], None]] = ContextVar("cancel_check", default=lambda: None)
 """Set by the async twin, whose threads would otherwise go on after their task was cancelled."""
@@ -43,7 +45,8 @@ def patiently(attempt: Callable[[], T], patience_s: float, on_away: Callable[[st
         except Unreachable as error:
             if deadline is None:
                 deadline = time.monotonic() + patience_s
-                on_away(f"{error} Still trying, for up to {format_duration(patience_s)}.")
+                if patience_s > _UNANNOUNCED_S:
+                    on_away(f"{error} Still trying, for up to {format_duration(patience_s)}.")
             if time.monotonic() >= deadline:
                 raise
         time.sleep(pause_s)

@@ -52,6 +52,7 @@ def sparse(path, size_bytes):
         ({"a+b": ""}, "--input a+b -- true", "--input data=a+b"),
         ({}, "--env MODE -- true", "--env NAME=VALUE"),
         ({}, "--memroy 1G -- true", "--memory"),
+        ({"j.yaml": "run: 'true'"}, "j.yaml extra", "takes no arguments"),
         ({}, "ls -l", "put -- before the command"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -123,6 +124,12 @@ def test_a_tracker_that_is_down_is_unreachable(newcomer, command):
         done = newcomer.run(*command.split(), exits=4, RVP_TRACKER=url, RVP_TOKEN="token")
     assert f"{url} can't be reached: Connection refused" in done.stderr
     assert len(done.stderr.splitlines()) <= 2
+
+
+def test_a_wrong_url_says_which_part_is_wrong(network):
+    for url, message in (f"{network.url}/extra", "path"), (network.url.replace("http", "https"), "scheme"):
+        with rvp.connect(url, token="token") as wrong, pytest.raises(rvp.BadInput, match=message):
+            wrong.balance()
 
 
 def test_a_tracker_that_never_answers_is_unreachable(monkeypatch):

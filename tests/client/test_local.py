@@ -73,6 +73,7 @@ def test_waiting_says_that_the_tracker_is_away_and_ends(owner, monkeypatch, capl
     (tracker,) = owner.json("local", "up", "--nodes", "1")["trackers"]
     monkeypatch.setenv("RVP_HOME", str(owner.home))
     monkeypatch.setattr("rvp.feed.TRACKER_PATIENCE_S", 0.2)
+    monkeypatch.setattr("rvp.waiting._UNANNOUNCED_S", 0)
     with rvp.connect(profile="local") as network:
         job = network.submit(["true"])
         os.kill(tracker["pid"], signal.SIGKILL)
@@ -93,6 +94,17 @@ def test_waiting_says_that_the_tracker_is_away_and_ends(owner, monkeypatch, capl
             assert wait.wait(DEADLINE_S) == 0
         finally:
             wait.kill()
+
+
+def test_results_whose_holder_is_dead_come_back_with_it(owner):
+    (node,) = owner.json("local", "up", "--nodes", "1")["nodes"]
+    owner.run("run", "--", "echo", "kept")
+    os.kill(node["pid"], signal.SIGKILL)
+    eventually(lambda: node["pid"] not in processes_under(owner.home))
+    _cause, remedy = owner.run("logs", "last", exits=4).stderr.splitlines()
+    assert "See `rvp nodes`" in remedy
+    owner.run("local", "up")
+    assert owner.run("logs", "last").stdout == "kept\n"
 
 
 def test_several_regions_are_refused(newcomer):

@@ -1,6 +1,5 @@
 """Prints a job's events, for `run`, `wait` and `logs`."""
 
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -9,6 +8,7 @@ import typer
 
 from rvp.cli import wording
 from rvp.cli.display import Display
+from rvp.cli.usage import drop_stdout
 from rvp.connection import Connection
 from rvp.following import Event, Following
 from rvp.live import Log
@@ -66,16 +66,14 @@ class Attached:
         try:
             yield
         except (KeyboardInterrupt, Unreachable, BrokenPipeError) as error:
-            if closed := isinstance(error, BrokenPipeError):
-                self._display.drop_stdout()
+            if isinstance(error, BrokenPipeError):
+                drop_stdout()
             if self._options is not None and not self._ended:
                 job = f"{self._job.id}{self._options}"
                 self._display.say(
                     f"Detached. The job goes on.\n  Follow it:  rvp logs -f {job}\n"
                     f"  Cancel it:  rvp cancel {job}"
                 )
-            if closed:
-                raise typer.Exit(128 + signal.SIGPIPE) from None
             raise
 
     def _print(self, events: Iterable[Event], streams: Sequence[Stream]) -> None:

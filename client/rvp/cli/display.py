@@ -59,11 +59,6 @@ class Display:
     def flush(self) -> None:
         sys.stdout.buffer.flush()
 
-    def drop_stdout(self) -> None:
-        """Its reader has gone, and each later flush would fail."""
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
-
     def say(self, message: str) -> None:
         self._erase()
         self.flush()

@@ -168,7 +168,9 @@ def _check_output(output: Path | None, detach: bool) -> None:
 def _draft(command: Sequence[str], keys: dict[str, object], output: Path | None) -> "Draft":
     from rvp.draft import Draft
 
-    if len(command) == 1 and command[0].lower().endswith((".yaml", ".yml")):
+    if command and command[0].lower().endswith((".yaml", ".yml")):
+        if command[1:]:
+            raise BadInput(f"A job file takes no arguments. Remove '{command[1]}', or pass it with --env.")
         return Draft.from_file(Path(command[0]), keys, output)
     if bool(command) == (keys["run"] is not None):
         raise BadInput(

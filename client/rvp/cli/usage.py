@@ -1,10 +1,13 @@
-"""Words wrong usage as any other error: one line with the cause and the remedy."""
+"""The endings that typer would handle in its own way: wrong usage, and a closed stdout."""
 
+import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from typer import TyperException
+from typer import Exit, TyperException
 from typer.core import TyperGroup
 
 from rvp_protocol.errors import BadInput
@@ -20,10 +23,19 @@ class Commands(TyperGroup):
             return super().invoke(ctx)
 
 
+def drop_stdout() -> None:
+    """Its reader has gone, and each later flush would fail."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
 @contextmanager
 def _reworded() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        drop_stdout()
+        raise Exit(128 + signal.SIGPIPE) from None  # Typer's 1 would say that the job failed.
     except TyperException as error:
         cause = error.format_message().replace("Value error, ", "")
         if cause.startswith("Usage: "):
