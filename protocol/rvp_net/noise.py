@@ -5,9 +5,11 @@ and our muxer as the only muxer. The swarm that usually surrounds it is never bu
 peerstore, its block list, its connection limits or its background tasks.
 """
 
-import logging
 from typing import cast
 
+import rvp_net.lean_libp2p  # noqa: F401
+
+# isort: split
 import trio
 from libp2p.abc import IRawConnection
 from libp2p.connection_types import ConnectionType
@@ -29,9 +31,6 @@ from rvp_protocol.ids import PeerId
 from rvp_protocol.signing import Identity
 
 _READ_BYTES = 120 << 10  # Under malloc's threshold for mapping fresh pages.
-
-# Without a handler, logging prints libp2p's warnings about every stranger to stderr.
-logging.getLogger("libp2p").addHandler(logging.NullHandler())
 
 
 class _Socket(IRawConnection):
