@@ -6,6 +6,7 @@ import itertools
 import os
 import threading
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from rvp_sandbox.bubblewrap import Bubblewrap
@@ -13,6 +14,7 @@ from rvp_sandbox.cgroup_tree import CgroupTree, remove_cgroup_tree
 from rvp_sandbox.contract import Ending, Limits, SandboxError, machine_faults
 from rvp_sandbox.image import system_image
 from rvp_sandbox.sandbox import Sandbox
+from rvp_sandbox.spare import Spare
 from rvp_sandbox.stop import StopSignal
 from rvp_sandbox.trees import remove_tree
 
@@ -45,6 +47,7 @@ class Isolation:
         self._cgroup_list = self._directory / "cgroups"
         self._numbers = itertools.count()
         self._sandboxes: dict[int, Sandbox] = {}
+        self._spares: list[Spare] = []  # All but the last are on their way out.
         self._lock = threading.Lock()
         self._closed = False
         with machine_faults(f"keep sandboxes in {directory}"), ExitStack() as undo:
@@ -62,6 +65,31 @@ class Isolation:
 
     def open(self, limits: Limits, workdir: Path | None) -> Sandbox:
         """Each task finds a fresh copy of `workdir` at /job. It must not change until the sandbox closes."""
+        with self._lock:
+            self._require_open()
+            spare = self._spare_for(limits)
+        sandbox = (spare and spare.take()) or self._start(limits)
+        if workdir is not None:
+            with machine_faults("open a sandbox"), ExitStack() as undo:
+                undo.callback(sandbox.close)
+                sandbox.load_workdir(workdir)
+                undo.pop_all()
+        return sandbox
+
+    def keep_spare(self, limits: Limits) -> None:
+        """Start a sandbox in the background, for the next `open` with these limits. It replaces any other."""
+        with self._lock:
+            if self._closed or self._spare_for(limits):
+                return
+            for spare in self._spares:
+                spare.discard()
+            self._spares = [spare for spare in self._spares if not spare.is_gone]
+            self._spares.append(Spare(limits, partial(self._start, limits)))
+
+    def _spare_for(self, limits: Limits) -> Spare | None:
+        return next((spare for spare in self._spares if spare.limits == limits and not spare.is_over), None)
+
+    def _start(self, limits: Limits) -> Sandbox:
         number = next(self._numbers)
         folder = self._directory / f"sandbox-{number}"
 
@@ -75,7 +103,6 @@ class Isolation:
             sandbox = Sandbox(
                 folder,
                 limits,
-                workdir,
                 owner=self._host_uid(number),
                 bubblewrap=self._bubblewrap,
                 cgroups=self._cgroups,
@@ -94,6 +121,8 @@ class Isolation:
             self._closed = True
             sandboxes = list(self._sandboxes.values())
         with machine_faults(f"remove the sandboxes in {self._directory}"), self._undo:
+            for spare in self._spares:
+                spare.close()
             for sandbox in sandboxes:
                 sandbox.close()
 

@@ -50,7 +50,6 @@ class Sandbox:
         self,
         folder: Path,
         limits: Limits,
-        workdir: Path | None,
         *,
         owner: int | None,
         bubblewrap: Bubblewrap,
@@ -71,13 +70,19 @@ class Sandbox:
         for path in (folder, self.inputs):
             path.mkdir()
             path.chmod(0o755)
-        self._scratch = Scratch(folder, workdir, owner)
+        self._scratch = Scratch(folder, owner)
         try:
             self._scratch.reset()
             self._warm_runner()
         except BaseException:
             self._scratch.close()
             raise
+
+    def load_workdir(self, workdir: Path) -> None:
+        """For `Isolation.open`, before the first task."""
+        with self._lock:
+            self._require_open()
+            self._scratch.load_workdir(workdir)
 
     def run(
         self,

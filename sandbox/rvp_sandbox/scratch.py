@@ -38,15 +38,19 @@ class _Folder:
 class Area:
     """One mount of the sandbox, and what it holds when a task starts."""
 
-    def __init__(self, path: Path, source: Path | None, owner: int | None, mode: int = 0o755) -> None:
+    def __init__(self, path: Path, owner: int | None, mode: int = 0o755) -> None:
         self.path = path
         self.pristine_bytes = 0
         self._owner = owner
-        self._folders = [_Folder(str(path), str(source) if source else None, mode, time.time_ns())]
+        self._folders = [_Folder(str(path), None, mode, time.time_ns())]
+        self._make_folder(str(path))
+
+    def mirror(self, source: Path) -> None:
+        """From the next `restore` on, it holds a copy of `source`."""
+        self._folders[0].source = str(source)
         for folder in self._folders:  # The list grows, parents first.
             if folder.source is not None:
                 self._list_source(folder, folder.source)
-        self._make_folder(str(path))
 
     def _list_source(self, folder: _Folder, source: str) -> None:
         with os.scandir(source) as entries:
@@ -117,12 +121,17 @@ class Area:
 
 
 class Scratch:
-    def __init__(self, folder: Path, workdir: Path | None, owner: int | None) -> None:
-        self.job = Area(folder / "job", workdir, owner)
-        self.out = Area(folder / "out", None, owner)
-        self.tmp = Area(folder / "tmp", None, owner, mode=0o1777)
+    def __init__(self, folder: Path, owner: int | None) -> None:
+        self.job = Area(folder / "job", owner)
+        self.out = Area(folder / "out", owner)
+        self.tmp = Area(folder / "tmp", owner, mode=0o1777)
         self.touched = {self.job, self.out, self.tmp}
         self._changes: Changes[Area] = Changes()
+
+    def load_workdir(self, workdir: Path) -> None:
+        self.job.mirror(workdir)
+        self.touched.add(self.job)
+        self.reset()
 
     def notice_changes(self) -> set[Area]:
         self.touched |= self._changes.take()

@@ -21,6 +21,7 @@ class Slot:
         limits = Limits(resources.millicpus, resources.memory_bytes, resources.disk_bytes)
         self._sandbox = isolation.open(limits, workspace.workdir)
         try:
+            isolation.keep_spare(limits)
             if workspace.shared_inputs.exists():
                 shutil.copytree(
                     workspace.shared_inputs,
