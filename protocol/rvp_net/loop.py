@@ -36,9 +36,10 @@ class _Answer:
 
 
 class Loop:
-    """`commit` runs in a thread while the core stands still. If it fails, `run` raises and nothing is sent.
+    """`commit` runs in a thread while the core stands still. If it fails, `run` raises and sends no more.
 
     `act` gets each `Write` once it is durable, and each `Send` or effect of the core's own. It must not wait.
+    An event's effects follow the commit of its own writes and of all earlier ones.
     """
 
     def __init__(
@@ -83,19 +84,26 @@ class Loop:
             await self._wait_for_events()
             writes: dict[tuple[type, str | int], Record] = {}
             actions: list[Effect] = []
-            answers = []
+            answers: list[_Answer] = []
             for _ in range(min(len(self._inbox), BATCH_EVENTS)):
                 event, answer = self._inbox.popleft()
                 self._step(event, answer, writes, actions)
                 if answer:
                     answers.append(answer)
+                if not writes:  # All that the core knows is durable, so this need not wait for the disk.
+                    self._release(actions, answers)
             self._room.unpark_all()
             if writes:
                 await trio.to_thread.run_sync(self._commit, writes.values())
-            for effect in (*map(Write, writes.values()), *actions):
-                self._act(effect)
-            for answer in answers:
-                answer.ready.set()
+                self._release([*map(Write, writes.values()), *actions], answers)
+
+    def _release(self, actions: list[Effect], answers: list[_Answer]) -> None:
+        for effect in actions:
+            self._act(effect)
+        for answer in answers:
+            answer.ready.set()
+        actions.clear()
+        answers.clear()
 
     def _step(
         self,
