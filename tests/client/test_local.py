@@ -35,9 +35,11 @@ def test_up_restarts_only_what_died_and_down_keeps_the_data(owner):
     (tracker,), (node,) = first["trackers"], first["nodes"]
     assert (tracker["region"], node["region"]) == ("eu", "eu")
 
-    run = owner.start("run", "--array", "1-2", "--run", "sleep 1; echo $RVP_TASK")
+    os.kill(node["pid"], signal.SIGSTOP)  # Or the job could end before the tracker does.
+    run = owner.start("run", "--array", "1-2", "--run", "echo $RVP_TASK")
     read_until(run.stderr, "submitted")
     os.kill(tracker["pid"], signal.SIGKILL)
+    os.kill(node["pid"], signal.SIGCONT)
     read_until(run.stderr, "Still trying, for up to 10m.")
 
     with socket.create_server(("127.0.0.1", port := urlsplit(tracker["url"]).port)):

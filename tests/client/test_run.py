@@ -6,10 +6,14 @@ import pty
 import re
 import signal
 from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
-from tests.client.harness import read_files, read_until, write_files
+import psutil
+
+from rvp.cli.display import Display
+from tests.client.harness import DEADLINE_S, eventually, read_files, read_until, write_files
 
 EXAMPLE = Path(__file__).parents[2] / "examples/word-count/job.yaml"
 
@@ -129,9 +133,32 @@ def test_progress_shows_the_time_left_and_the_money(tenant):
 
 def test_a_retry_whose_output_differs_is_announced(tenant):
     script = "echo attempt $RVP_ATTEMPT; [ $RVP_ATTEMPT = 2 ] || sleep 600"
-    done = tenant.run("run", "--retries", "1", "--timeout", "5s", "--run", script)
-    assert done.stdout == "attempt 1\nattempt 2\n"
-    assert "ran again, and its stdout differs" in done.stderr
+    run = tenant.start("run", "--retries", "1", "--run", script)
+    assert read_until(run.stdout, "\n") == "attempt 1\n"
+    nodes = [psutil.Process(node["pid"]) for node in tenant.json("local", "up")["nodes"]]
+
+    def sleepers():
+        with suppress(psutil.NoSuchProcess):
+            children = [child for node in nodes for child in node.children(recursive=True)]
+            return [child for child in children if child.name() == "sleep"]
+
+    for sleeper in eventually(sleepers):
+        sleeper.kill()
+    stdout, stderr = run.communicate(timeout=DEADLINE_S)
+    assert stdout == b"attempt 2\n"
+    assert b"ran again, and its stdout differs" in stderr
+
+
+def test_a_status_from_before_an_outage_is_not_shown_as_progress(network, capfd, monkeypatch):
+    monkeypatch.setattr("rvp.cli.display._FIRST_PLAIN_S", 0)
+    job = network.submit(["sleep", "600"])
+    with Display() as display:
+        display.job(before := job.status())
+        display.away("Away.")
+        display.job(before)
+        assert capfd.readouterr().err.endswith("Away.\n")
+        display.job(job.status())
+        assert "0 of 1 task done" in capfd.readouterr().err
 
 
 def test_a_job_that_no_node_fits_says_why_and_ends_when_cancelled(tenant, network):
