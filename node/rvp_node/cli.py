@@ -1,7 +1,9 @@
 """The provider's command."""
 
+import random
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +22,9 @@ from rvp_protocol.access import Invite
 from rvp_protocol.errors import BadInput, Refused, Unreachable
 from rvp_protocol.units import format_size
 
+PROPOSED_PORTS = range(20_000, 30_000)
+"""Below those that the kernel gives to outgoing connections, one of which could keep a node from starting."""
+
 app = new_app("Lend this machine to an RVP region, on your terms.")
 
 DEFAULT_DIR = user_data_path("rvp-node")
@@ -27,9 +32,11 @@ Dir = Annotated[Path, typer.Option("--dir", help="The node's folder.")]
 
 
 def _free_port() -> int:
-    with socket.create_server(("", 0)) as probe:
-        port: int = probe.getsockname()[1]
-        return port
+    for port in random.sample(PROPOSED_PORTS, 100):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("", port))
+            break
+    return port
 
 
 def _first_policy(directory: Path, chosen: dict[str, object], where: str, *, ask: bool) -> Policy:

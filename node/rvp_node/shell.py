@@ -2,14 +2,15 @@
 
 import logging
 import os
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 import trio
 
-from rvp_data.home import load_identity, locked
+from rvp_data.home import locked, stored_identity
 from rvp_data.records import RecordWriter
+from rvp_data.settings import set_by
 from rvp_data.store import ChunkStore
 from rvp_net import control, daemon
 from rvp_net.host import Host, open_host
@@ -44,7 +45,7 @@ class Shell:
     def __init__(
         self, directory: Path, policy: Policy, host: Host, nursery: trio.Nursery, stack: ExitStack
     ) -> None:
-        identity, self.membership = load_identity(directory), load_membership(directory)
+        identity, self.membership = stored_identity(directory), load_membership(directory)
         tracker = self.membership.tracker
         chunks = ChunkStore(directory / "chunks")
         swarm = Swarm(host, chunks, Fetcher(host, chunks), tracker)
@@ -118,8 +119,11 @@ class Shell:
 async def serve(directory: Path) -> None:
     policy = load_policy(directory)
     with locked(directory), daemon.serving() as signals, ExitStack() as stack:
-        address = Address(policy.listen, policy.port)
-        async with open_host(load_identity(directory), address) as host, trio.open_nursery() as nursery:
+        identity, address = stored_identity(directory), Address(policy.listen, policy.port)
+        async with AsyncExitStack() as tasks:
+            with set_by("`listen` and `port`", directory / POLICY):
+                host = await tasks.enter_async_context(open_host(identity, address))
+            nursery = await tasks.enter_async_context(trio.open_nursery())
             shell = Shell(directory, policy, host, nursery, stack)
             nursery.start_soon(shell.loop.run)
             nursery.start_soon(shell.uplink.run, shell.loop)

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,6 +13,8 @@ from rvp_protocol import wire
 from rvp_protocol.errors import BadInput, Refused
 from rvp_protocol.ids import Key
 from rvp_protocol.signing import Identity
+
+KEY_FILE = "identity.key"
 
 
 class InUse(Refused):
@@ -50,14 +52,22 @@ def open_folder(directory: Path) -> Iterator[int]:
 
 def load_identity(directory: Path) -> Identity:
     """The folder's key, made on first use."""
-    path = directory / "identity.key"
+    path = directory / KEY_FILE
     if not path.exists():
-        try:
+        with suppress(FileExistsError):  # Another process was first, and its key stands.
             write_private(path, wire.encode(_KeyFile(os.urandom(32))), replace=False)
-        except FileExistsError:
-            return load_identity(directory)  # Another process was first, and its key stands.
+    return stored_identity(directory)
+
+
+def stored_identity(directory: Path) -> Identity:
+    """The key that others know this folder by. A new one would make it a stranger to them."""
+    path = directory / KEY_FILE
     try:
         return Identity(wire.decode(path.read_bytes(), _KeyFile).seed)
+    except FileNotFoundError:
+        raise BadInput(
+            f"{path} is missing. Restore it from a backup, or start over in a new --dir."
+        ) from None
     except BadInput:
         raise BadInput(f"{path} is damaged, or from a newer RVP. Restore it from a backup.") from None
 

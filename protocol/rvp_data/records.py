@@ -33,15 +33,29 @@ class Schema:
     """Raised with each migration. Migrations alone do not notice a file that is newer than the code."""
 
 
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise BadInput(f"Can't use {path}: {error}. If it is damaged, restore it from a backup.") from None
+
+
 class Records:
     """Reads through one connection."""
 
-    def __init__(self, db: Database, schema: Schema) -> None:
-        self.db = db
-        self._schema = schema
+    def __init__(self, path: Path, mode: str, schema: Schema) -> None:
+        self.db = _connect(path, mode, schema)
+        self._path, self._schema = path, schema
+
+    def rows(self, query: str, values: Sequence[Cell] = ()) -> Iterator[Any]:
+        with _explained(self._path):
+            cursor = self.db.execute(query, values)
+            yield from iter(cursor.fetchone, None)
 
     def select(self, kind: type[R], clauses: str = "", values: Sequence[Cell] = ()) -> Iterator[R]:
-        rows = self.db.execute(f"SELECT body FROM {self._schema.tables[kind].name} {clauses}", values)
+        table = self._schema.tables[kind].name
+        rows = self.rows(f"SELECT CAST(body AS BLOB) FROM {table} {clauses}", values)
         return (wire.decode(body, kind) for (body,) in rows)
 
     def get(self, kind: type[R], key: str | int) -> R | None:
@@ -49,14 +63,12 @@ class Records:
 
 
 def _connect(path: Path, mode: str, schema: Schema) -> Database:
-    try:
+    with _explained(path):
         connection = sqlite3.connect(
             f"{path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False
         )
         db = Database(connection, execute_plugins=False)
         (version,) = db.execute("PRAGMA user_version").fetchone()
-    except sqlite3.Error as error:
-        raise BadInput(f"Can't open {path}: {error}. If it is damaged, restore it from a backup.") from None
     if version > schema.version:
         raise BadInput(f"{path} has format {version}, and this program reads {schema.version}. Upgrade RVP.")
     return db
@@ -67,12 +79,12 @@ class RecordWriter(Records):
 
     def __init__(self, path: Path, schema: Schema) -> None:
         path.touch(mode=0o600)
-        super().__init__(_connect(path, "rw", schema), schema)
-        self._path = path
-        self.db.enable_wal()
-        self.db.execute("PRAGMA synchronous = FULL")
-        schema.migrations.apply(self.db)
-        self.db.execute(f"PRAGMA user_version = {schema.version}")
+        super().__init__(path, "rw", schema)
+        with _explained(path):
+            self.db.enable_wal()
+            self.db.execute("PRAGMA synchronous = FULL")
+            schema.migrations.apply(self.db)
+            self.db.execute(f"PRAGMA user_version = {schema.version}")
 
     def commit(self, records: Iterable[Record]) -> None:
         """All or none, and synced when it returns."""
@@ -107,9 +119,10 @@ class RecordReaders:
         try:
             records = self._idle.get_nowait()
         except Empty:
-            records = Records(_connect(self._path, "ro", self._schema), self._schema)
+            records = Records(self._path, "ro", self._schema)
+        records.db.conn.execute("BEGIN")
         try:
-            with records.db.atomic():
-                yield records
+            yield records
         finally:
+            records.db.conn.rollback()  # A commit would fail once a read has met a damaged page.
             self._idle.put(records)

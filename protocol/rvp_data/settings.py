@@ -1,7 +1,10 @@
 """TOML files that people edit."""
 
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,24 +18,61 @@ T = TypeVar("T", bound=msgspec.Struct)
 MAX_SETTINGS_BYTES = 64 << 10
 
 
+def _check_keys(values: Mapping[str, object], kind: type[T], where: str) -> None:
+    defaults = {field.name: field.default for field in msgspec.structs.fields(kind)}
+    found, known = values.get("version"), defaults.get("version")
+    if isinstance(found, int) and isinstance(known, int) and found > known:
+        raise BadInput(f"{where} has version {found}, and this program reads {known}. Upgrade RVP.")
+    for key in values:
+        if key not in defaults:
+            near = get_close_matches(key.lower(), defaults, n=1)
+            remedy = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(defaults)}."
+            raise BadInput(f"{where}: `{key}` is not a key. {remedy}")
+    for field in msgspec.structs.fields(kind):
+        if field.required and field.name not in values:
+            raise BadInput(f"{where}: `{field.name}` is missing. Add a line that sets it.")
+
+
 def check_settings(values: Mapping[str, object], kind: type[T], where: str) -> T:
+    _check_keys(values, kind, where)
     try:
-        return msgspec.convert(values, kind)
+        return msgspec.convert(values, kind, strict=False)  # A number in quotes is that number.
     except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {str(error).replace(' - at `$.', ', in `')}") from None
+        cause, _, key = str(error).removesuffix("`").partition(" - at `$.")
+        if key not in values:
+            raise BadInput(f"{where}: {error}") from None
+        raise BadInput(f"{where}: `{key}` can't be {values[key]!r:.100}. {cause}.") from None
+
+
+@contextmanager
+def set_by(keys: str, path: Path) -> Iterator[None]:
+    """For using a setting's value: if it proves bad, the error says where to change it."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{error}\nIt is set by {keys} in {path}.") from None
+
+
+def _quoted_line(text: str, error: Exception) -> str:
+    """With escapes, since the cause is often a character that can't be seen."""
+    found = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else None
+    return f"\nThat line reads {line[:100]!a}." if line else ""
 
 
 def read_values(path: Path) -> dict[str, object]:
     try:
-        if path.stat().st_size > MAX_SETTINGS_BYTES:
+        with path.open(encoding="utf-8-sig") as file:  # A pipe or a device does not tell its size.
+            text = file.read(MAX_SETTINGS_BYTES + 1)
+        if len(text) > MAX_SETTINGS_BYTES:
             raise BadInput(f"{path} is larger than {MAX_SETTINGS_BYTES >> 10} KiB. Is it the right file?")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(text)
     except OSError as error:
         raise BadInput(f"Can't read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}{_quoted_line(text, error)}") from None
 
 
 def read_settings(path: Path, kind: type[T]) -> T:

@@ -53,6 +53,7 @@ class Login(Struct, frozen=True):
         try:
             parts = urlsplit(text.strip())
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            usable = usable and "@" not in parts.netloc  # URL parsers disagree on the host of these.
         except ValueError:
             usable = False
         if not usable:

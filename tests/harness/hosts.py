@@ -100,7 +100,7 @@ class LanHost(Host):
         for namespace, device in self._ends():
             chain = f"netdev loss {device}"
             namespace.shell(
-                f"ip link set dev {device} gso_max_segs {1 if percent else 65535}",  # Else a packet is 64 KiB.
+                f"ip link set dev {device} gso_max_segs {1 if percent else 65535}",  # Else they are 64 KiB.
                 f"nft 'add table netdev loss; add chain {chain} "
                 f"{{ type filter hook ingress device {device} priority 0; }}; flush chain {chain}'",
             )

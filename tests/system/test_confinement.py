@@ -11,7 +11,7 @@ from tests.harness import eventually, is_alive
 from tests.system.jobs import available, settled, sleeper
 
 PROBE = """
-import ctypes, errno, json, os, socket, sys
+import ctypes, errno, glob, json, os, socket, sys
 
 def refused(action, *arguments):
     try:
@@ -29,13 +29,14 @@ def unshare(flag):
 
 asked = json.loads(sys.argv[1])
 with socket.create_server(("127.0.0.2", 0)) as own:
-    controls = [refused(open, "/etc/passwd"), refused(connect, own.getsockname()), refused(os.kill, os.getpid(), 0)]
+    controls = [refused(open, "/etc/passwd"), refused(connect, own.getsockname())]
+controls.append(refused(os.kill, os.getpid(), 0))
 print(json.dumps({
     "controls": controls,
     "files": [refused(open, path) for path in asked["files"]],
     "sockets": [refused(connect, address) for address in asked["sockets"]],
     "pids": [refused(os.kill, pid, 0) for pid in asked["pids"]],
-    "processes": sorted(open(f"/proc/{pid}/comm").read().strip() for pid in os.listdir("/proc") if pid.isdigit()),
+    "processes": [open(path).read().strip() for path in glob.glob("/proc/[0-9]*/comm")],
     "namespaces": [refused(unshare, flag) for flag in (0x10000000, 0x40000000, 0x20000000, 0x20000)],
     "interfaces": [name for _, name in socket.if_nameindex()],
     "write_usr": refused(open, "/usr/left-by-a-task", "w"),

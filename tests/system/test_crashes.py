@@ -57,18 +57,20 @@ def test_a_restarted_tracker_adopts_running_work_and_takes_the_receipts_that_it_
 def test_a_killed_node_leaves_no_sandbox(network, tenant):
     job = tenant.submit("--run", f"setsid sleep 3599 & {STAYS_AT_FIRST}")
     node, _ = sleeper(network)
-    tenant.run("status", job)
     processes = node.sandboxed()
-    folders = list(node.directory.glob("sandboxes/sandbox-*"))
+    marks = [folder / "from-the-last-start" for folder in node.directory.glob("sandboxes/sandbox-*")]
     roots = map(Path, os.fsdecode((node.directory / "sandboxes/cgroups").read_bytes()).splitlines())
-    cgroups = [child for root in roots for child in root.iterdir() if child.is_dir()]
-    assert len(processes) > 3 and folders and cgroups
+    cgroups = {root: root.stat().st_ino for root in roots}
+    assert len(processes) > 3 and marks and cgroups
 
     node.kill()
     eventually(lambda: not any(map(is_alive, processes)))
     assert tenant.run("logs", "-f", job).stdout == "attempt 2\n"
+    for mark in marks:  # The next start uses the same names.
+        mark.touch()
     node.start()
-    assert not [path for path in (*folders, *cgroups) if path.exists()]
+    assert not any(mark.exists() for mark in marks)
+    assert not any(root.stat().st_ino == inode for root, inode in cgroups.items())
 
 
 def test_a_frozen_node_leaves_the_pool_and_drops_its_stale_work_unpaid_when_it_wakes(network, tenant):
@@ -105,3 +107,17 @@ def test_results_outlive_the_node_that_made_them(network, tenant, tmp_path):
     network.node(status["nodes"][0]["node"]).kill()
     tenant.run("get", status["id"], tmp_path / "out")
     assert (tmp_path / "out/result").read_text() == "kept\n"
+
+
+def test_a_chunk_that_rots_on_one_holder_comes_from_the_other(network, tenant, tmp_path):
+    earlier = set(network.directory.glob("node-*/chunks/*"))
+    status = tenant.json("run", "--run", 'seq 100000 > "$RVP_OUT/numbers"')
+    chunks = set(network.node(status["nodes"][0]["node"]).directory.glob("chunks/*")) - earlier
+    assert chunks
+    for path in chunks:
+        data = path.read_bytes()
+        path.unlink()
+        path.write_bytes(data[::-1])
+        path.chmod(0o400)
+    tenant.run("get", status["id"], tmp_path / "out")
+    assert (tmp_path / "out/numbers").read_text().split() == [str(n) for n in range(1, 100_001)]

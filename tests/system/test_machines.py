@@ -22,6 +22,8 @@ def region(tmp_path_factory):
         network.add_nodes(2)
         yield network
         assert not network.tracebacks()
+    for chunks in network.directory.glob("node-*/chunks"):  # A gigabyte, which pytest would keep.
+        shutil.rmtree(chunks)
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ from platformdirs import user_data_path
 
 from rvp_cli.output import JsonFlag, print_json, say
 from rvp_cli.program import log_to_stderr, new_app, run_app
-from rvp_data.home import load_identity
+from rvp_data.home import stored_identity
 from rvp_protocol.errors import BadInput
 from rvp_protocol.units import format_money, parse_money
-from rvp_tracker.config import load_config
+from rvp_tracker.config import DATABASE, load_config
 from rvp_tracker.services import admin
 
 MAX_USES = 100_000
@@ -119,11 +119,11 @@ def audit(directory: Dir = DEFAULT_DIR, json: JsonFlag = False) -> None:
     """Check the whole ledger. Exits 0 only if it is sound."""
     from rvp_data.records import RecordReaders
     from rvp_tracker.services.audit import Audit
-    from rvp_tracker.store.schema import DATABASE, SCHEMA
+    from rvp_tracker.store.schema import SCHEMA
 
     currency = load_config(directory).currency
     with RecordReaders(directory / DATABASE, SCHEMA).snapshot() as store:
-        report = Audit(store, load_identity(directory).id).run()
+        report = Audit(store, stored_identity(directory).id).run()
     if json:
         print_json(report)
     else:

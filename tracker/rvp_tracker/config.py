@@ -1,13 +1,14 @@
 """`tracker.toml`, and what follows from it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from rvp_data.home import load_identity
-from rvp_data.settings import read_settings, write_settings
+from rvp_data.home import stored_identity
+from rvp_data.settings import check_settings, read_values, write_settings
 from rvp_protocol.access import Login, is_loopback
 from rvp_protocol.errors import BadInput
 from rvp_protocol.ids import REGION_PATTERN, Origin
@@ -15,6 +16,7 @@ from rvp_protocol.peers import Address, Port
 from rvp_tracker.core.state import Region
 
 CONFIG = "tracker.toml"
+DATABASE = "tracker.db"
 GENERATION = 1
 
 _COMMENTS = {
@@ -48,7 +50,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def uses_tls(self) -> bool:
-        return self.url.startswith("https:")
+        return Login.parse(self.url).url.startswith("https:")
 
 
 def address_of(url: str) -> Address:
@@ -63,12 +65,39 @@ def default_listen(host: str) -> str:
     return "::" if ":" in host else "0.0.0.0"
 
 
+def _check_addresses(config: Config) -> None:
+    address = config.address
+    if address.host in ("0.0.0.0", "::"):
+        raise BadInput(
+            f"Logins and invites would point to {address.host}. Give the address that others reach."
+        )
+    if config.peer_port == address.port:
+        raise BadInput(f"The URL already uses port {address.port}. Give another peer port.")
+    if config.uses_tls and not (config.certificate and config.private_key):
+        raise BadInput("An https URL needs `certificate` and `private_key`.")
+    if not config.uses_tls and not is_loopback(config.listen):
+        raise BadInput(
+            f"http:// is not encrypted, so it can't listen on {config.listen}. Use an https:// URL."
+        )
+    if not config.uses_tls and config.certificate:
+        raise BadInput("http:// uses no certificate. Use an https:// URL, or leave the certificate out.")
+
+
+def check_config(values: Mapping[str, object], where: str) -> Config:
+    config = check_settings(values, Config, where)
+    try:
+        _check_addresses(config)
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+    return config
+
+
 def load_config(directory: Path) -> Config:
     if not (directory / CONFIG).exists():
         raise BadInput(f"There is no tracker in {directory}. Run `rvp-tracker init`, or give its --dir.")
-    config = read_settings(directory / CONFIG, Config)
-    if config.uses_tls and not (config.certificate and config.private_key):
-        raise BadInput(f"{directory / CONFIG}: an https url needs `certificate` and `private_key`.")
+    config = check_config(read_values(directory / CONFIG), str(directory / CONFIG))
+    if not (directory / DATABASE).exists():  # An empty one would forget every balance without a word.
+        raise BadInput(f"{directory / DATABASE} is missing. Restore it from a backup.")
     return config
 
 
@@ -79,5 +108,5 @@ def save_config(directory: Path, config: Config) -> None:
 def load_region(directory: Path, config: Config) -> Region:
     origin = Origin(config.region, GENERATION)
     return Region(
-        load_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
+        stored_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
     )

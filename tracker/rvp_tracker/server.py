@@ -1,6 +1,7 @@
 """`rvp-tracker run`: the loop, the nodes' port, the HTTP API and the admin's socket, under one nursery."""
 
 import logging
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ import hypercorn.trio
 import trio
 
 from rvp_data.home import locked
+from rvp_data.settings import set_by
 from rvp_net import control, daemon, tcp
 from rvp_net.host import open_host
 from rvp_protocol.api import MAX_WAIT_S
 from rvp_protocol.peers import Address
 from rvp_tracker import tls
 from rvp_tracker.api.app import make_app
-from rvp_tracker.config import Config, load_config
+from rvp_tracker.config import CONFIG, Config, load_config
 from rvp_tracker.core.events import AddInvite, OpenAccount, Started
 from rvp_tracker.services.links import Links
 from rvp_tracker.shell import Shell
@@ -31,7 +33,8 @@ def _http_config(directory: Path, config: Config) -> hypercorn.Config:
         certificate, private_key = directory / str(config.certificate), directory / str(config.private_key)
         tls.check_certificate(certificate, private_key)
         http.certfile, http.keyfile = str(certificate), str(private_key)
-    listener = tcp.listen(Address(config.listen, config.address.port))
+    with set_by("`listen` and `url`", directory / CONFIG):
+        listener = tcp.listen(Address(config.listen, config.address.port))
     http.bind = [f"fd://{listener.socket.detach()}"]
     http.backlog = 1024
     http.keep_alive_timeout = http.read_timeout = IDLE_CONNECTION_S
@@ -48,7 +51,10 @@ async def serve(directory: Path) -> None:
         shell = Shell(directory, config)
         app: Any = make_app(shell)
         shell.loop.post_now(Started())
-        async with open_host(shell.state.region.identity, Address(config.listen, config.peer_port)) as host:
+        async with AsyncExitStack() as stack:
+            with set_by("`listen` and `peer_port`", directory / CONFIG):
+                address = Address(config.listen, config.peer_port)
+                host = await stack.enter_async_context(open_host(shell.state.region.identity, address))
             Links(shell, host)
             with daemon.serving() as signals:
                 async with trio.open_nursery() as nursery:

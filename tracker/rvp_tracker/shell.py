@@ -13,12 +13,12 @@ from rvp_net.outbox import Outbox
 from rvp_protocol.effects import Effect, Send, Write
 from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.link import Load
-from rvp_tracker.config import Config, load_region
+from rvp_tracker.config import DATABASE, Config, load_region
 from rvp_tracker.core import machine
 from rvp_tracker.core.events import Recall, Recalled
 from rvp_tracker.core.records import JobRecord, ReceiptRecord, receipt_key
 from rvp_tracker.store import queries
-from rvp_tracker.store.schema import DATABASE, SCHEMA
+from rvp_tracker.store.schema import SCHEMA
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -44,4 +44,7 @@ def check_certificate(certificate: Path, private_key: Path) -> None:
 
 
 def fingerprint(certificate: Path) -> str:
-    return x509.load_pem_x509_certificate(certificate.read_bytes()).fingerprint(hashes.SHA256()).hex()
+    try:
+        return x509.load_pem_x509_certificate(certificate.read_bytes()).fingerprint(hashes.SHA256()).hex()
+    except ValueError:
+        raise BadInput(f"{certificate} is not a PEM certificate. Restore it from a backup.") from None

@@ -1,5 +1,6 @@
 """JSON in and out, and its OpenAPI description, from the structs of `rvp_protocol.api`."""
 
+import json
 from typing import Any, TypeVar
 
 import msgspec
@@ -61,4 +62,7 @@ def described(reply: Any, body: Any = None) -> dict[str, Any]:
 
 def schemas() -> dict[str, Any]:
     """Of every type that a route has named."""
-    return msgspec.json.schema_components(list(_described), ref_template=_REFERENCE)[1]
+    components = msgspec.json.schema_components(list(_described), ref_template=_REFERENCE)[1]
+    # JSON Schema's patterns are JavaScript's, which spells these two anchors differently.
+    text = json.dumps(components).replace(r"\\A", "^").replace(r"\\Z", "$")
+    return dict(json.loads(text))

@@ -5,15 +5,23 @@ import secrets
 import time
 from pathlib import Path
 
-from rvp_data.home import InUse, load_identity, locked
-from rvp_data.settings import check_settings
+from rvp_data.home import InUse, load_identity, locked, stored_identity
 from rvp_net import control
 from rvp_protocol.access import Invite, Login
 from rvp_protocol.errors import BadInput, Refused, Unreachable
 from rvp_protocol.ids import REGION_PATTERN
 from rvp_protocol.job import Micros
 from rvp_protocol.peers import Address, Peer
-from rvp_tracker.config import CONFIG, Config, address_of, default_listen, load_config, save_config
+from rvp_tracker.config import (
+    CONFIG,
+    DATABASE,
+    Config,
+    address_of,
+    check_config,
+    default_listen,
+    load_config,
+    save_config,
+)
 from rvp_tracker.core.events import AddInvite, OpenAccount
 from rvp_tracker.services.hashing import hash_secret
 
@@ -87,8 +95,6 @@ def create_tracker(
     if not re.fullmatch("[A-Za-z]{3}", currency):
         raise BadInput(f"'{currency}' is not a currency. Give its three letters, such as USD.")
     url, address = Login.parse(url).url, address_of(url)
-    if peer_port == address.port:
-        raise BadInput(f"The URL already uses port {peer_port}. Give another --peer-port.")
     values: dict[str, object] = {
         "region": region,
         "currency": currency.upper(),
@@ -103,10 +109,11 @@ def create_tracker(
         values.update(certificate=str(tls_files[0].resolve()), private_key=str(tls_files[1].resolve()))
     elif own_certificate:
         values.update(certificate=tls.CERTIFICATE, private_key=tls.PRIVATE_KEY, pin_certificate=True)
-    config = check_settings(values, Config, "rvp-tracker init")
+    config = check_config(values, "rvp-tracker init")
     load_identity(directory)
     if own_certificate:
         tls.make_certificate(directory, region)
+    (directory / DATABASE).touch(mode=0o600)
     save_config(directory, config)
     return config
 
@@ -139,5 +146,5 @@ def make_invite(directory: Path, uses: int, owner: str | None, labels: list[str]
     secret = secrets.token_bytes(16)
     _apply(directory, AddInvite(hash_secret(secret), uses, owner, {key: value for key, _, value in pairs}))
     return Invite(
-        Peer(load_identity(directory).id, (Address(config.address.host, config.peer_port),)), secret
+        Peer(stored_identity(directory).id, (Address(config.address.host, config.peer_port),)), secret
     )

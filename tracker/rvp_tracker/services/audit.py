@@ -58,8 +58,8 @@ class Audit:
         return self.report
 
     def _faults(self) -> Iterator[str]:
-        yield from (f"The database file is damaged: {line}" for line in queries.damage(self.store))
         try:
+            yield from (f"The database file is damaged: {line}" for line in queries.damage(self.store))
             yield from self._replay_entries()
             yield from self._check_balances()
             for job in self.store.select(JobRecord):
@@ -117,6 +117,9 @@ class Audit:
         accepted = [BitMap() for _ in job.stages]
         cost = held = 0
         for lease in queries.leases_of_job(self.store, job.id):
+            if lease.stage not in range(len(job.stages)):
+                yield f"lease {lease.id} names no stage of it."
+                continue
             receipts = queries.receipts_of_lease(self.store, lease.id)
             yield from (f"lease {lease.id} {fault}." for fault in self._check_lease(job, lease, receipts))
             cost += cost_of(lease.billed_us, lease.rate)

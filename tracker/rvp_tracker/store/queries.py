@@ -76,8 +76,8 @@ def stage_receipts_after(
 
 def entry_rows(store: Records) -> Iterator[tuple[int, bytes]]:
     """Undecoded, so that an audit can name an entry that no longer decodes."""
-    return iter(store.db.execute("SELECT key, body FROM entries ORDER BY key"))
+    return store.rows("SELECT key, CAST(body AS BLOB) FROM entries ORDER BY key")
 
 
 def damage(store: Records) -> list[str]:
-    return [line for (line,) in store.db.execute("PRAGMA quick_check") if line != "ok"]
+    return [line for (line,) in store.rows("PRAGMA quick_check") if line != "ok"]

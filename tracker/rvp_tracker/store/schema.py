@@ -8,8 +8,6 @@ from rvp_data.records import Schema, Table
 from rvp_protocol.ledger import Entry
 from rvp_tracker.core import records
 
-DATABASE = "tracker.db"
-
 _migrations = Migrations("tracker")
 
 

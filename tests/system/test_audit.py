@@ -1,0 +1,125 @@
+"""`rvp-tracker audit` on copies of a real ledger that someone has tampered with."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from rvp_data.records import RecordWriter
+from rvp_protocol.leases import Receipt
+from rvp_protocol.ledger import FEES, OUTSIDE, Entry, Kind
+from rvp_tracker.config import DATABASE
+from rvp_tracker.core.records import Account, JobRecord, LeaseRecord, ReceiptRecord
+from rvp_tracker.store.schema import SCHEMA
+from tests.harness import Host, Network, Tracker
+from tests.system.by_hand import altered
+from tests.system.jobs import settled
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    with Network(tmp_path_factory.mktemp("audit")) as network:
+        network.add_nodes(1)
+        tenant = network.add_tenant()
+        settled(tenant, tenant.submit("--array", "1-4", "--", "sleep", "0.1"))
+    return network.tracker
+
+
+@pytest.fixture
+def copy(original, tmp_path):
+    shutil.copytree(original.directory, tmp_path / "tracker", ignore=shutil.ignore_patterns("*.sock"))
+    return Tracker(tmp_path / "tracker", Host())
+
+
+def payment(store):
+    return next(entry for entry in store.select(Entry) if entry.kind is Kind.SETTLE)
+
+
+def raise_a_balance(store):
+    store.commit([Account(FEES, store.get(Account, FEES).balance + 1)])
+
+
+def unbalance_an_entry(store):
+    store.commit([replace(entry := payment(store), postings=(*entry.postings, (FEES, 1)))])
+
+
+def skim_a_payment(store):
+    """It still sums to zero, and the balances agree."""
+    entry = payment(store)
+    earnings = next(name for name, _ in entry.postings if name.startswith("earnings:"))
+    moves = {earnings: -1, FEES: 1}
+    postings = tuple((name, amount + moves.get(name, 0)) for name, amount in entry.postings)
+    accounts = [Account(name, store.get(Account, name).balance + move) for name, move in moves.items()]
+    store.commit([replace(entry, postings=postings), *accounts])
+
+
+def credit_the_fees(store):
+    store.commit([replace(store.get(Entry, 1), postings=((FEES, 1), (OUTSIDE, -1)))])
+
+
+def alter_a_receipt(store):
+    stored = next(store.select(ReceiptRecord))
+    store.commit([replace(stored, signed=altered(stored.signed, kind=Receipt, results=()))])
+
+
+def lower_a_jobs_cost(store):
+    store.commit([replace(next(store.select(JobRecord)), cost=0)])
+
+
+def move_a_lease(store):
+    store.commit([replace(next(store.select(LeaseRecord)), stage=7)])
+
+
+def sql(statement):
+    def tamper(store):
+        with store.db.atomic():
+            assert store.db.execute(statement).rowcount
+
+    return tamper
+
+
+TAMPERINGS = {
+    "balance": (raise_a_balance, "fees holds"),
+    "unbalanced-entry": (unbalance_an_entry, "does not sum to zero"),
+    "skimmed-payment": (skim_a_payment, "does not pay what was signed"),
+    "wrong-account": (credit_the_fees, "is a credit and moves"),
+    "altered-receipt": (alter_a_receipt, "forged or altered"),
+    "job-cost": (lower_a_jobs_cost, "its leases give"),
+    "lease-of-no-stage": (move_a_lease, "names no stage"),
+    "missing-entry": (sql("DELETE FROM entries WHERE key = 2"), "Entry 2 is missing"),
+    "cut-ledger": (sql("DELETE FROM entries WHERE key = (SELECT max(key) FROM entries)"), "were written"),
+    "garbled-entry": (sql("UPDATE entries SET body = x'01c1' WHERE key = 2"), "Entry 2 can't be read"),
+    "entry-as-a-number": (sql("UPDATE entries SET body = 5 WHERE key = 2"), "Entry 2 can't be read"),
+    "lost-receipts": (sql("DELETE FROM receipts"), "has lost a receipt"),
+    "lost-job": (sql("DELETE FROM jobs"), "pays for no receipt"),
+    "lost-table": (sql("DROP TABLE leases"), "no such table"),
+}
+
+
+def test_an_untouched_ledger_is_sound(copy):
+    report = copy.audit()
+    assert (report["faults"], report["jobs"], report["held"]) == ([], 1, "0.000000")
+    assert report["receipts"] and report["entries"] > report["receipts"]
+    assert "is sound" in copy.run("audit").stdout
+
+
+@pytest.mark.parametrize(("tamper", "fault"), TAMPERINGS.values(), ids=TAMPERINGS)
+def test_tampering_is_found(copy, tamper, fault):
+    with closing(RecordWriter(copy.directory / DATABASE, SCHEMA)) as store:
+        tamper(store)
+    report = copy.audit(exits=1)
+    assert not report["sound"] and fault in "\n".join(report["faults"])
+
+
+def test_a_damaged_file_is_a_fault_and_the_tracker_does_not_start_on_it(copy):
+    path = copy.directory / DATABASE
+    with closing(sqlite3.connect(path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'accounts'").fetchone()
+        (page_bytes,) = db.execute("PRAGMA page_size").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * page_bytes)
+        file.write(b"\xff" * page_bytes)
+    assert "NOT sound" in copy.run("audit", exits=1).stdout
+    assert "backup" in copy.run("run", exits=2).stderr
