@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pyroaring import BitMap
 
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
-from rvp_protocol.errors import Refused
+from rvp_protocol.errors import BadInput, Refused
 from rvp_protocol.holding import COPIES, Holding
 from rvp_protocol.ids import PeerId, short
 from rvp_protocol.leases import Ending, Receipt, Result, Settlement
@@ -34,7 +34,7 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
     try:
         _check_tasks(receipt, lease)
         holders = _holders(tracker, receipt, lease)
-    except Refused as error:
+    except (Refused, BadInput) as error:
         # The node signed this, so it is broken or lying. Waiting for a better receipt would hang the job.
         yield from leasing.close_lease(tracker, lease, now, lost=False)
         yield from _note_fault(tracker, stage, node, str(error))

@@ -1,0 +1,157 @@
+"""A real tracker, and a node that the test plays."""
+
+import os
+from contextlib import asynccontextmanager
+from decimal import Decimal
+
+import pytest
+import trio
+from msgspec.structs import replace
+
+from rvp_net.host import open_host
+from rvp_protocol import link
+from rvp_protocol.access import Invite
+from rvp_protocol.errors import Refused
+from rvp_protocol.holding import Holding
+from rvp_protocol.job import Resources
+from rvp_protocol.leases import Ending, Lease, Receipt, Result
+from rvp_protocol.manifests import Manifest
+from rvp_protocol.prices import Prices
+from tests.harness import PATIENCE_S, Network
+from tests.system.by_hand import Project, altered, forged, new_identity
+
+PRICE = Prices(cpu_hour=3_600_000, gib_hour=0)
+
+
+@pytest.fixture(scope="module")
+def tracker(tmp_path_factory):
+    with Network(tmp_path_factory.mktemp("lying-node"), heartbeat_s=600.0) as network:
+        yield network.tracker
+        assert network.tracker.audit()["sound"] and not network.tracebacks()
+
+
+@pytest.fixture(scope="module")
+def invite(tracker):
+    return Invite.parse(tracker.invite(uses=100))
+
+
+@pytest.fixture(scope="module")
+def project(tracker):
+    return Project(tracker)
+
+
+class PlayedNode:
+    def __init__(self, identity, channel):
+        self.identity, self.channel = identity, channel
+
+    async def next(self, kind):
+        while True:
+            if isinstance(
+                message := await self.channel.receive_any(link.FromTracker, timeout_s=PATIENCE_S), kind
+            ):
+                return message
+
+    async def lease(self):
+        return (await self.next(link.Offer)).lease.verified_earlier(Lease)
+
+    async def deliver(self, *receipts):
+        """The first settlement that follows. The tracker takes a channel's messages in order."""
+        for receipt in receipts:
+            await self.channel.send(link.Deliver(receipt))
+        return (await self.next(link.Settle)).settlement.verified_earlier(link.Settlement)
+
+
+@asynccontextmanager
+async def played_node(invite):
+    identity = new_identity()
+    async with open_host(identity) as host:
+        await host.call(
+            invite.tracker, link.JOIN, link.Join(invite.secret), link.Joined, timeout_s=PATIENCE_S
+        )
+        async with await host.open(invite.tracker, link.LINK) as channel:
+            terms = link.Terms(1, Resources(), PRICE, system_image=True)
+            await channel.send(
+                link.Hello(os.urandom(16), 9, link.Hardware("x", 1, 1), terms, link.Load(), ())
+            )
+            node = PlayedNode(identity, channel)
+            await node.next(link.Welcome)
+            yield node
+            await channel.send(link.Goodbye())
+            await node.deliver(identity.sign(Receipt("0-test-1", 0)))  # Now the tracker has heard it.
+
+
+def success(lease, run_us=1000, task=0):
+    return Receipt(lease.id, 0, (Result(task, Ending.EXITED, 0, 0, run_us, 0, 0, b""),), final=True)
+
+
+async def test_only_the_true_receipt_is_paid_and_only_once(invite, project):
+    async with played_node(invite) as node:
+        job = project.submit(project.job())
+        lease = await node.lease()
+        true, other = node.identity.sign(success(lease)), success(lease, run_us=2000)
+        async with played_node(invite) as stranger:
+            theirs = stranger.identity.sign(other)
+            await stranger.deliver(theirs, true, stranger.identity.sign(Receipt("0-test-1", 0)))
+        assert project.get(f"/jobs/{job}")["state"] == "running"
+
+        wrong = [theirs, forged(other, node.identity.id), altered(true, kind=Receipt, results=other.results)]
+        settlement = await node.deliver(*wrong, true)
+        assert (settlement.receipt_digest, settlement.earned) == (true.digest, 1)
+        balance = project.get("/balance")
+
+        assert await node.deliver(true) == settlement
+        for again in other, replace(other, number=1):
+            assert (await node.deliver(node.identity.sign(again))).earned == 0
+    status = project.get(f"/jobs/{job}")
+    assert (status["state"], status["cost"]) == ("succeeded", "0.000001")
+    assert project.get("/balance") == balance
+
+
+async def test_a_node_is_paid_for_no_more_time_than_has_passed(invite, project):
+    async with played_node(invite) as node:
+        began = trio.current_time()
+        job = project.submit(project.job())
+        await node.deliver(node.identity.sign(success(await node.lease(), run_us=1 << 56)))
+        passed_s = trio.current_time() - began
+    assert 0 < Decimal(project.get(f"/jobs/{job}")["cost"]) <= passed_s * 0.001 + 1e-6
+
+
+def with_forged_holder(lease, holder):
+    manifest = Manifest(bytes(32), 1)
+    return replace(success(lease), manifest=manifest, holding=forged(Holding(manifest), holder.id))
+
+
+def with_malformed_holding(lease, holder):
+    return replace(success(lease), manifest=Manifest(bytes(32), 1), holding=holder.sign(Holding("nothing")))
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        lambda lease, _: success(lease, task=1),
+        lambda lease, _: replace(success(lease), results=success(lease).results * 2),
+        lambda lease, _: replace(success(lease), number=1),
+        with_forged_holder,
+        with_malformed_holding,
+    ],
+    ids=["not-its-task", "task-twice", "out-of-order", "forged-holder", "malformed-holding"],
+)
+async def test_a_signed_lie_earns_nothing_and_its_task_goes_to_another_node(invite, project, lie):
+    async with played_node(invite) as liar:
+        job = project.submit(project.job())
+        lease = await liar.lease()
+        async with played_node(invite) as honest:
+            assert (await liar.deliver(liar.identity.sign(lie(lease, honest.identity)))).earned == 0
+            await honest.deliver(honest.identity.sign(success(await honest.lease())))
+    assert [share["node"] for share in project.get(f"/jobs/{job}")["nodes"]] == [honest.identity.id]
+
+
+async def test_a_stranger_can_neither_join_nor_link_nor_ask_for_results(invite):
+    async with open_host(new_identity()) as host:
+        for service, message, cause in [
+            (link.JOIN, link.Join(bytes(16)), "not one of this tracker's"),
+            (link.LINK, link.Goodbye(), "does not know the node"),
+            (link.UPSTREAM, link.AskUpstream("1-test-1", 0, 0), "no open lease"),
+        ]:
+            with pytest.raises(Refused, match=cause):
+                await host.call(invite.tracker, service, message, link.Joined, timeout_s=PATIENCE_S)
