@@ -78,6 +78,12 @@ class AsyncJob:
     ) -> Saved:
         return await _in_thread(partial(self._job.get, folder, concat, on_progress))
 
+    async def get_checkpoints(self, folder: PathArgument, on_progress: OnProgress = unwatched) -> Saved:
+        return await _in_thread(partial(self._job.get_checkpoints, folder, on_progress))
+
+    async def resume(self, budget: str | None = None) -> JobStatus:
+        return await _in_thread(partial(self._job.resume, budget))
+
     async def cancel(self) -> JobStatus:
         return await _in_thread(self._job.cancel)
 

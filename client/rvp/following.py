@@ -39,7 +39,7 @@ class Following:
         self._wanted = wanted
         self._streams = streams
         self._watcher = watcher
-        self._feed = Feed(connection.tracker, job.id, watcher.on_away)
+        self._feed = Feed(connection, job, watcher.on_away)
         self._items = [Items(connection, stage) for stage in job.stages]
         self._live: LiveTask | None = None
         self._next_poll_at = 0.0

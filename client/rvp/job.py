@@ -73,6 +73,20 @@ class Job:
         watcher = Watcher(BRIEF_PATIENCE_S, on_progress)
         return save_outputs(self._connection, self._spec, Path(folder), concat, watcher)
 
+    def get_checkpoints(self, folder: PathArgument, on_progress: OnProgress = unwatched) -> "Saved":
+        """Save each task's last `$RVP_CHECKPOINT`, as `rvp get --checkpoint` does."""
+        from rvp.checkpoints import save_checkpoints
+
+        return save_checkpoints(
+            self._connection, self._spec, Path(folder), Watcher(BRIEF_PATIENCE_S, on_progress)
+        )
+
+    def resume(self, budget: str | None = None) -> JobStatus:
+        """Go on after a cancel or after the money ran out. `budget` is the job's new total, such as "2.50"."""
+        from rvp.checkpoints import resume_job
+
+        return resume_job(self._connection, self.id, budget)
+
     def cancel(self) -> JobStatus:
         return self._connection.tracker.cancel(self.id)
 

@@ -38,6 +38,12 @@ def check_folder(folder: Path) -> None:
         raise BadInput(f"You may not write in {shown(nearest)}. Name another folder.")
 
 
+def task_folder(folder: Path, job: Job, stage: int, task: int) -> Path:
+    spec = job.stages[stage]
+    place = folder / (spec.name if job.staged else "")
+    return place / str(spec.label(task)) if spec.fanout else place
+
+
 def save_outputs(connection: Connection, job: Job, folder: Path, concat: bool, watcher: Watcher) -> Saved:
     """Those of the tasks that have ended so far. `concat` leaves out the tasks that failed."""
     check_folder(folder)
@@ -48,9 +54,7 @@ def save_outputs(connection: Connection, job: Job, folder: Path, concat: bool, w
             _concatenate(job, tasks, folder, target, saved)
         else:
             for files, result in tasks:
-                stage = job.stages[files.run.stage]
-                place = folder / (stage.name if job.staged else "")
-                files.extract(result, place / str(stage.label(result.task)) if stage.fanout else place)
+                files.extract(result, task_folder(folder, job, files.run.stage, result.task))
                 saved.files += sum(entry.kind == "file" for entry in files.outputs(result))
     return saved
 
@@ -60,7 +64,7 @@ def _ended_tasks(
 ) -> Iterator[tuple[ResultFiles, Result]]:
     """Those with outputs, which have been fetched."""
     order = Order(select(job), follow=False)
-    feed = Feed(connection.tracker, job.id)
+    feed = Feed(connection, job)
     for step in order:
         if isinstance(step, Waiting):
             order.add(feed.next(0) if order.page else feed.now())

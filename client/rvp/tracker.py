@@ -1,6 +1,7 @@
 """The routes of the tracker's API, typed. Each is safe to ask twice."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rvp.transport import Transport
 from rvp_protocol import api
@@ -67,6 +68,18 @@ class Tracker:
 
     def cancel(self, job: str) -> api.JobStatus:
         return self._http.post(f"{_path(job)}/cancel", None, api.JobStatus)
+
+    def resume(self, job: str, budget: str | None) -> api.JobStatus:
+        return self._http.post(f"{_path(job)}/resume", api.Resumption(budget), api.JobStatus)
+
+    def checkpoints(self, job: str) -> Iterator[api.CheckpointInfo]:
+        read = partial(self._http.get, f"{_path(job)}/checkpoints", api.CheckpointPage)
+        yield from (page := read()).checkpoints
+        while page.next:
+            yield from (page := read(cursor=page.next)).checkpoints
+
+    def peers(self, job: str) -> api.JobPeers:
+        return self._http.get(f"{_path(job)}/peers", api.JobPeers)
 
     def results(self, job: str, after: int, wait_s: float) -> api.ResultPage:
         return self._http.get(f"{_path(job)}/results", api.ResultPage, after=after, wait_s=wait_s)

@@ -1,16 +1,20 @@
 """How blocking calls wait: they try again while the other side is away, and they can be called off."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
 from rvp_protocol.errors import RvpError, Unreachable
+from rvp_protocol.units import format_duration
 
 T = TypeVar("T")
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 1.0
+_UNANNOUNCED_S = 5.0
+"""After a patience this short, the error would only repeat the announcement."""
 
 cancel_check: ContextVar[Callable[[], None]] = ContextVar("cancel_check", default=lambda: None)
 """Set by the async twin, whose threads would otherwise go on after their task was cancelled."""
@@ -25,9 +29,12 @@ def checkpoint() -> None:
     cancel_check.get()()
 
 
-def patiently(
-    attempt: Callable[[], T], patience_s: float, on_away: Callable[[Unreachable], None] | None = None
-) -> T:
+def warn(message: str) -> None:
+    """Python prints it on stderr, unless the program has set up logging."""
+    logging.getLogger("rvp").warning("%s", message)
+
+
+def patiently(attempt: Callable[[], T], patience_s: float, on_away: Callable[[str], None] = warn) -> T:
     """Try until `patience_s` after the first failure. `on_away` hears of that failure only."""
     deadline = None
     pause_s = _FIRST_PAUSE_S
@@ -38,8 +45,8 @@ def patiently(
         except Unreachable as error:
             if deadline is None:
                 deadline = time.monotonic() + patience_s
-                if on_away:
-                    on_away(error)
+                if patience_s > _UNANNOUNCED_S:
+                    on_away(f"{error} Still trying, for up to {format_duration(patience_s)}.")
             if time.monotonic() >= deadline:
                 raise
         time.sleep(pause_s)

@@ -2,15 +2,16 @@
 
 import logging
 import os
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
-from rvp_data.home import load_identity, locked
+from rvp_data.home import locked, stored_identity
 from rvp_data.records import RecordWriter
+from rvp_data.settings import set_by
 from rvp_data.store import ChunkStore
 from rvp_net import control, daemon
 from rvp_net.host import Host, open_host
@@ -24,13 +25,14 @@ from rvp_node.core.state import Setup
 from rvp_node.executor.execution import Execution
 from rvp_node.executor.executor import Executor
 from rvp_node.executor.workspace import Swarm
+from rvp_node.followers import Followers
 from rvp_node.holder import Holder
 from rvp_node.logs import serve_logs
 from rvp_node.membership import load_membership
 from rvp_node.policy import POLICY, Policy, load_policy
 from rvp_node.status import AskStatus, Status
 from rvp_node.uplink import Uplink
-from rvp_protocol.direct import LOGS
+from rvp_protocol.direct import LOGS, NEWS
 from rvp_protocol.effects import Effect, Send
 from rvp_protocol.ids import Id, short
 from rvp_protocol.leases import STOP_GRACE_S
@@ -50,7 +52,7 @@ class Shell:
     def __init__(
         self, directory: Path, policy: Policy, host: Host, nursery: trio.Nursery, stack: ExitStack
     ) -> None:
-        identity, self.membership = load_identity(directory), load_membership(directory)
+        identity, self.membership = stored_identity(directory), load_membership(directory)
         tracker = self.membership.tracker
         chunks = ChunkStore(directory / "chunks")
         swarm = Swarm(host, chunks, Fetcher(host, chunks), tracker)
@@ -79,6 +81,7 @@ class Shell:
         nursery.start_soon(self._measure_disk, directory)
         serve_chunks(host, chunks)
         Holder(identity, swarm)
+        host.serve(NEWS, Followers(directory, self.state).serve)
         host.serve(LOGS, partial(serve_logs, self.executions.values()))
 
     @property
@@ -134,8 +137,11 @@ class Shell:
 async def serve(directory: Path) -> None:
     policy = load_policy(directory)
     with locked(directory), daemon.serving() as signals, ExitStack() as stack:
-        address = Address(policy.listen, policy.port)
-        async with open_host(load_identity(directory), address) as host, trio.open_nursery() as nursery:
+        identity, address = stored_identity(directory), Address(policy.listen, policy.port)
+        async with AsyncExitStack() as tasks:
+            with set_by("`listen` and `port`", directory / POLICY):
+                host = await tasks.enter_async_context(open_host(identity, address))
+            nursery = await tasks.enter_async_context(trio.open_nursery())
             shell = Shell(directory, policy, host, nursery, stack)
             nursery.start_soon(shell.loop.run)
             nursery.start_soon(shell.uplink.run, shell.loop)

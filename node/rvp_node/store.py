@@ -7,8 +7,9 @@ from sqlite_utils import Database, Migrations
 
 from rvp_data.records import Records, Schema, Table
 from rvp_node.core.state import StoredBlock, StoredReceipt
-from rvp_protocol import membership
+from rvp_protocol import membership, wire
 from rvp_protocol.effects import Record
+from rvp_protocol.ids import Id
 
 DATABASE = "node.db"
 
@@ -45,3 +46,11 @@ def live_records(store: Records) -> Iterator[Record]:
     yield from store.select(StoredBlock, "WHERE done = 0")
     for kind in _CELL_TABLES:
         yield from store.select(kind)
+
+
+def receipts_of_job(store: Records, job: Id, after: int, limit: int) -> list[tuple[int, StoredReceipt]]:
+    """Each with a cursor. A receipt comes once more when it has been settled."""
+    query = "SELECT rowid, body FROM receipts WHERE job = ? AND rowid > ? ORDER BY rowid LIMIT ?"
+    return [
+        (row, wire.decode(body, StoredReceipt)) for row, body in store.db.execute(query, [job, after, limit])
+    ]

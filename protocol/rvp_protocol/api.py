@@ -150,6 +150,8 @@ class JobStatus(JobSummary, frozen=True):
     """Why it did not succeed."""
     budget: str | None
     held: str
+    accruing: str
+    """What its running tasks have used. It joins `cost` as they end."""
     settled: bool
     """It has ended and no lease is open: the cost and the results are final."""
     seconds_left: float | None
@@ -206,6 +208,11 @@ class CheckpointPage(Struct, frozen=True):
     checkpoints: list[CheckpointInfo]
     """Each task's furthest one that has a holder online, else its furthest."""
     next: str | None
+
+
+class JobPeers(Struct, frozen=True):
+    peers: list[Peer]
+    """The nodes that run the job, then those that may take over from them."""
 
 
 class ResultBatch(Struct, frozen=True):

@@ -8,13 +8,14 @@ from msgspec import Meta, Struct
 from rvp_protocol.backups import Mandate
 from rvp_protocol.holding import Grant, Holding
 from rvp_protocol.ids import Hash, Id, Key, PeerId
-from rvp_protocol.leases import Amount, Task
+from rvp_protocol.leases import Amount, Receipt, Task
 from rvp_protocol.manifests import Manifest
 from rvp_protocol.signing import Signed
 from rvp_protocol.wire import Message
 
 HOLD = "hold"
 LOGS = "logs"
+NEWS = "news"
 
 MAX_LOG_CURSORS = 4096
 MAX_LOG_REPLY_BYTES = 1 << 20
@@ -75,6 +76,27 @@ class LogPiece(Struct, frozen=True):
 
 class Logs(Message, frozen=True):
     pieces: tuple[LogPiece, ...]
+
+
+class AskNews(Message, frozen=True):
+    """Ask for the node's receipts of a job, past a cursor that starts at 0."""
+
+    job: Id
+    proof: Hash
+    after: Amount
+
+
+class StageReceipt(Struct, frozen=True):
+    stage: Amount
+    receipt: Signed[Receipt]
+
+
+class News(Message, frozen=True):
+    receipts: tuple[StageReceipt, ...]
+    after: Amount
+    """Unchanged once there is nothing more."""
+    running: bool
+    """The node has a block of the job."""
 
 
 def watch_key(job_key: Key) -> Key:

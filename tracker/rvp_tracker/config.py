@@ -1,5 +1,6 @@
 """`tracker.toml`, and what follows from it."""
 
+from collections.abc import Mapping
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,8 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from rvp_data.home import load_identity
-from rvp_data.settings import read_settings, write_settings
+from rvp_data.home import stored_identity
+from rvp_data.settings import check_settings, read_values, write_settings
 from rvp_protocol.access import Login, is_loopback
 from rvp_protocol.cells import Timing
 from rvp_protocol.errors import BadInput
@@ -17,6 +18,7 @@ from rvp_protocol.peers import Address, Port
 from rvp_tracker.core.state import Region
 
 CONFIG = "tracker.toml"
+DATABASE = "tracker.db"
 GENERATION = 1
 
 _LOCAL_DOMAINS = (".local", ".lan", ".internal", ".home.arpa")
@@ -53,7 +55,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def uses_tls(self) -> bool:
-        return self.url.startswith("https:")
+        return Login.parse(self.url).url.startswith("https:")
 
 
 def address_of(url: str) -> Address:
@@ -68,12 +70,39 @@ def default_listen(host: str) -> str:
     return "::" if ":" in host else "0.0.0.0"
 
 
+def _check_addresses(config: Config) -> None:
+    address = config.address
+    if address.host in ("0.0.0.0", "::"):
+        raise BadInput(
+            f"Logins and invites would point to {address.host}. Give the address that others reach."
+        )
+    if config.peer_port == address.port:
+        raise BadInput(f"The URL already uses port {address.port}. Give another peer port.")
+    if config.uses_tls and not (config.certificate and config.private_key):
+        raise BadInput("An https URL needs `certificate` and `private_key`.")
+    if not config.uses_tls and not is_loopback(config.listen):
+        raise BadInput(
+            f"http:// is not encrypted, so it can't listen on {config.listen}. Use an https:// URL."
+        )
+    if not config.uses_tls and config.certificate:
+        raise BadInput("http:// uses no certificate. Use an https:// URL, or leave the certificate out.")
+
+
+def check_config(values: Mapping[str, object], where: str) -> Config:
+    config = check_settings(values, Config, where)
+    try:
+        _check_addresses(config)
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+    return config
+
+
 def load_config(directory: Path) -> Config:
     if not (directory / CONFIG).exists():
         raise BadInput(f"There is no tracker in {directory}. Run `rvp-tracker init`, or give its --dir.")
-    config = read_settings(directory / CONFIG, Config)
-    if config.uses_tls and not (config.certificate and config.private_key):
-        raise BadInput(f"{directory / CONFIG}: an https url needs `certificate` and `private_key`.")
+    config = check_config(read_values(directory / CONFIG), str(directory / CONFIG))
+    if not (directory / DATABASE).exists():  # An empty one would forget every balance without a word.
+        raise BadInput(f"{directory / DATABASE} is missing. Restore it from a backup.")
     return config
 
 
@@ -94,5 +123,9 @@ def _timing(config: Config) -> Timing:
 def load_region(directory: Path, config: Config) -> Region:
     origin, fee_per_10k = Origin(config.region, GENERATION), round(config.fee_percent * 100)
     return Region(
+<<<<<<< HEAD
         load_identity(directory), origin, config.currency, config.free, fee_per_10k, _timing(config)
+=======
+        stored_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
+>>>>>>> main
     )

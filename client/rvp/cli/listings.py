@@ -1,5 +1,6 @@
 """`rvp status`, `jobs`, `tasks`, `nodes` and `balance`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -7,7 +8,7 @@ import typer
 from rvp.cli import wording
 from rvp.cli.options import CursorOption, JobArgument, ProfileOption, TrackerOption, connected
 from rvp_cli.output import JsonFlag, print_json, print_table, say
-from rvp_protocol.api import JobStatus, State
+from rvp_protocol.api import JobStatus, State, TaskInfo
 from rvp_protocol.ids import short
 from rvp_protocol.units import format_duration, format_size
 
@@ -15,7 +16,7 @@ from rvp_protocol.units import format_duration, format_size
 def status(
     job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
 ) -> None:
-    """Show how far a job has come, what it waits for, which node did what, and its cost."""
+    """Show a job's progress, its cost and which node did what."""
     with connected(tracker, profile) as connection:
         found = connection.tracker.status(job)
     if as_json:
@@ -44,7 +45,7 @@ def _facts(job: JobStatus) -> list[tuple[str, str | None]]:
         ("Tasks", f"{job.tasks.total:,}: {wording.by_state(job.tasks)}"),
         ("Submitted", job.submitted),
         ("Time", wording.took(job) or "".join(wording.time_left(job.seconds_left))),
-        ("Cost", wording.cost(job) + ("" if job.settled else f" so far, and {job.held} held")),
+        ("Cost", wording.cost_so_far(job) + ("" if job.settled else f" so far, and {job.held} held")),
         ("Budget", job.budget and f"{job.budget} {job.currency}"),
         ("Data", "one copy: some of it found no second holder" if job.one_copy else None),
     ]
@@ -86,26 +87,32 @@ def tasks(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """List a job's tasks, with their attempts."""
+    """List a job's tasks: a line for each attempt, with who placed it and why it ended."""
     with connected(tracker, profile) as connection:
         page = connection.tracker.task_page(job, state, cursor)
     if as_json:
         print_json(page)
         return
-    rows = (
-        (
-            task.stage,
-            task.task,
-            task.state,
-            task.exit_code,
-            len(task.attempts),
-            short(task.attempts[-1].node) if task.attempts else None,
-            task.reason,
-        )
-        for task in page.tasks
-    )
-    print_table(("STAGE", "TASK", "STATE", "EXIT", "ATTEMPTS", "NODE", "REASON"), rows)
+    header = ("STAGE", "TASK", "STATE", "EXIT", "ATTEMPT", "NODE", "PLACED_BY", "REASON")
+    print_table(header, (row for task in page.tasks for row in _task_rows(task)))
     _say_next(page.next)
+
+
+def _task_rows(task: TaskInfo) -> Iterator[tuple[object, ...]]:
+    """The attempt that stands for the task, if one does, shows the task's own state."""
+    outcomes = [attempt.outcome for attempt in task.attempts]
+    standing = max((at for at, outcome in enumerate(outcomes) if outcome == task.state), default=None)
+    if standing is None and outcomes[-1:] == ["stopped"] and task.state.ended:
+        standing = len(outcomes) - 1
+    for at, attempt in enumerate(task.attempts):
+        state, exit_code, reason = (
+            (task.state, task.exit_code, task.reason)
+            if at == standing
+            else (attempt.outcome, None, attempt.reason)
+        )
+        yield task.stage, task.task, state, exit_code, at + 1, short(attempt.node), attempt.placed_by, reason
+    if standing is None:
+        yield task.stage, task.task, task.state, task.exit_code, None, None, None, task.reason
 
 
 def nodes(
@@ -139,7 +146,7 @@ def nodes(
 
 
 def balance(as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None) -> None:
-    """Show the project's money: what is free to spend, and what is held for running jobs."""
+    """Show what is free to spend, and what is held for jobs."""
     with connected(tracker, profile) as connection:
         found = connection.tracker.balance()
     if as_json:

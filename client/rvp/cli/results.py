@@ -9,6 +9,7 @@ from rvp.cli import wording
 from rvp.cli.options import JobArgument, ProfileOption, TrackerOption, connected, repeated
 from rvp_cli.output import JsonFlag, print_json, say
 from rvp_protocol.api import State
+from rvp_protocol.errors import BadInput, RvpError
 from rvp_protocol.units import format_size
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from rvp.connection import Connection
     from rvp.outputs import Saved
     from rvp_protocol.job import Job
+
+_RESTART_S = 10.0
+"""A tracker that `wait` has not yet heard from may be restarting, or the URL may be wrong."""
 
 
 def logs(
@@ -48,13 +52,18 @@ def logs(
 def wait(
     job: JobArgument, as_json: JsonFlag = False, tracker: TrackerOption = None, profile: ProfileOption = None
 ) -> None:
-    """Wait until a job has ended and its cost is final. Exits with 1 unless it succeeded."""
+    """Wait until a job has ended and its cost is final.
+
+    Exits with 1 unless it succeeded.
+    """
     from rvp.cli.attached import Attached, end_with
     from rvp.cli.display import Display
     from rvp.job import read_spec
+    from rvp.waiting import patiently
 
     with connected(tracker, profile) as connection, Display() as display:
-        attached = Attached(connection, read_spec(connection, job), display, repeated(tracker, profile))
+        spec = patiently(lambda: read_spec(connection, job), _RESTART_S, display.away)
+        attached = Attached(connection, spec, display, repeated(tracker, profile))
         status = attached.see_out(streams=(), live=False)
         try:
             end_with(status, display)
@@ -69,19 +78,44 @@ def get(
     concat: Annotated[
         bool, typer.Option("--concat", help="Join each stage's files of the same name, in task order.")
     ] = False,
+    checkpoint: Annotated[
+        bool, typer.Option("--checkpoint", help="Save each task's last $RVP_CHECKPOINT instead.")
+    ] = False,
     as_json: JsonFlag = False,
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Save the outputs of a job's ended tasks, in DIR/<stage>/<task>/."""
+    """Save a job's outputs so far, in DIR/<stage>/<task>/."""
     from rvp.cli.display import Display
     from rvp.job import read_spec
     from rvp.progress import BRIEF_PATIENCE_S
 
+    if concat and checkpoint:
+        raise BadInput("Checkpoints can't be joined. Drop --concat or --checkpoint.")
     with connected(tracker, profile) as connection, Display() as display:
-        saved = save(connection, read_spec(connection, job), display, folder, concat, BRIEF_PATIENCE_S)
+        spec = read_spec(connection, job)
+        if checkpoint:
+            saved = _save_checkpoints(connection, spec, display, folder)
+        else:
+            saved = save(connection, spec, display, folder, concat, BRIEF_PATIENCE_S)
     if as_json:
         print_json(saved)
+
+
+def _save_checkpoints(connection: "Connection", job: "Job", display: "Display", folder: Path) -> "Saved":
+    from rvp.checkpoints import save_checkpoints
+    from rvp.progress import BRIEF_PATIENCE_S, Watcher
+
+    saved = save_checkpoints(
+        connection, job, folder, Watcher(BRIEF_PATIENCE_S, display.transfer, display.away)
+    )
+    if not saved.tasks:
+        raise RvpError(
+            f"No task of job {job.id} has a checkpoint. A task saves one by writing to $RVP_CHECKPOINT."
+        )
+    sizes = f"{wording.counted(saved.files, 'file')}, {format_size(saved.size_bytes)}"
+    display.say(f"Saved {wording.counted(saved.tasks, 'checkpoint')} ({sizes}) in {folder}.")
+    return saved
 
 
 def save(

@@ -1,6 +1,8 @@
 """`rvp run` and `rvp rerun`."""
 
 import os
+import re
+import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -72,7 +74,7 @@ def run(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Submit a job, follow it, and print each task's stdout in task order.
+    """Submit a job, and print its tasks' stdout in task order.
 
     An argument that is exactly {} becomes the task's item. Options win over a job file's top-level keys.
     """
@@ -84,7 +86,7 @@ def run(
         "name": name,
         "workdir": workdir,
         "outputs": outputs,
-        "env": env,
+        "env": [_assigned(variable) for variable in env] if env else None,
         "array": array,
         "each_line": each_line,
         "each_file": each_file,
@@ -124,7 +126,7 @@ def rerun(
     tracker: TrackerOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Run a job again as a new job, on the data that nodes already hold."""
+    """Run a job again, on the data that nodes already hold."""
     from rvp.cli.display import Display
     from rvp.job import read_spec
     from rvp.submission import submit_again
@@ -135,10 +137,46 @@ def rerun(
         _go_on(connection, again, display, output, detach, as_json, repeated(tracker, profile))
 
 
+def resume(
+    job: JobArgument,
+    budget: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="The job's new budget, what it has spent included.")
+    ] = None,
+    output: OutputOption = None,
+    detach: DetachFlag = False,
+    as_json: StatusFlag = False,
+    tracker: TrackerOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Go on with a job that ran out of money or was cancelled, from its tasks' checkpoints."""
+    from rvp.checkpoints import resume_job
+    from rvp.cli.display import Display
+    from rvp.job import read_spec
+
+    _check_output(output, detach)
+    with connected(tracker, profile) as connection, Display() as display:
+        spec = read_spec(connection, job)
+        resume_job(connection, spec.id, budget)
+        _go_on(connection, spec, display, output, detach, as_json, repeated(tracker, profile), "resumed")
+
+
 def _named(source: str) -> str:
     """A source without a name goes by the last part of its path."""
+    from rvp_protocol.job import NAME_PATTERN
+
     name, equals, _ = source.partition("=")
-    return source if equals and "/" not in name else f"{Path(os.path.abspath(source)).name}={source}"
+    if equals and "/" not in name:
+        return source
+    name = Path(os.path.abspath(source)).name
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise BadInput(f"'{name}' can't name an input. Give it a name: --input data={shlex.quote(source)}")
+    return f"{name}={source}"
+
+
+def _assigned(variable: str) -> str:
+    if "=" not in variable:
+        raise BadInput(f"--env {variable} has no value. Write it as --env NAME=VALUE.")
+    return variable
 
 
 def _check_output(output: Path | None, detach: bool) -> None:
@@ -153,11 +191,18 @@ def _check_output(output: Path | None, detach: bool) -> None:
 def _draft(command: Sequence[str], keys: dict[str, object], output: Path | None) -> "Draft":
     from rvp.draft import Draft
 
-    if len(command) == 1 and command[0].lower().endswith((".yaml", ".yml")):
+    if command and command[0].lower().endswith((".yaml", ".yml")):
+        if command[1:]:
+            raise BadInput(f"A job file takes no arguments. Remove '{command[1]}', or pass it with --env.")
         return Draft.from_file(Path(command[0]), keys, output)
     if bool(command) == (keys["run"] is not None):
         raise BadInput(
             "Give one thing to run: `rvp run -- COMMAND...`, `rvp run --run TEXT` or `rvp run job.yaml`."
+        )
+    if len(command) == 1 and " " in command[0] and "/" not in command[0].partition(" ")[0]:
+        raise BadInput(
+            f"'{command[0][:80]}' would be taken as one program's name. "
+            "For a shell command, write --run in place of --."
         )
     return Draft.from_keys(keys | {"run": command or keys["run"]}, output)
 
@@ -194,6 +239,7 @@ def _go_on(
     detach: bool,
     as_json: bool,
     options: str | None,
+    how: str = "submitted",
 ) -> None:
     from rvp.cli import wording
     from rvp.cli.attached import Attached, end_with
@@ -207,7 +253,7 @@ def _go_on(
         display.job(status)
         print_json(status) if as_json else print(job.id)
         return
-    display.say(f"Job {job.id} is submitted, with {wording.counted(tasks, 'task')}.")
+    display.say(f"Job {job.id} is {how}, with {wording.counted(tasks, 'task')}.")
     streams = () if as_json else STREAMS if tasks == 1 else STREAMS[:1]
     live = bool(streams) and (tasks == 1 or sys.stdout.isatty())
     status = Attached(connection, job, display, options).see_out(streams, live)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from rvp_protocol.api import JobStatus, JobSummary, State, TaskCounts
-from rvp_protocol.units import format_duration
+from rvp_protocol.units import format_duration, format_money, parse_money
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,6 +20,10 @@ def by_state(counts: TaskCounts) -> str:
 
 def cost(job: JobSummary) -> str:
     return f"{job.cost} {job.currency}"
+
+
+def cost_so_far(job: JobStatus) -> str:
+    return f"{format_money(parse_money(job.cost) + parse_money(job.accruing))} {job.currency}"
 
 
 def took(job: JobSummary) -> str | None:
@@ -39,11 +43,13 @@ def progress(status: JobStatus) -> str:
     parts += [
         f"{count:,} {what}" for count, what in ((tasks.running, "running"), (tasks.failed, "failed")) if count
     ]
-    return ", ".join([*parts, *time_left(status.seconds_left), f"{cost(status)} so far"])
+    return ", ".join([*parts, *time_left(status.seconds_left), f"{cost_so_far(status)} so far"])
 
 
 def ending(status: JobStatus) -> str:
-    how = "succeeded" if status.state is State.SUCCEEDED else f"{status.state} ({status.reason})"
+    how = {State.SUCCEEDED: "succeeded", State.CANCELLED: "was cancelled"}.get(
+        status.state, f"{status.state} ({status.reason})"
+    )
     return (
         f"Job {status.id} {how} after {took(status)}. Tasks: {by_state(status.tasks)}. Cost: {cost(status)}."
     )

@@ -115,6 +115,12 @@ async def get_results(
     return respond(await jobs.results(caller.shell, caller.project, job, after, wait_s))
 
 
+@router.get("/jobs/{job}/peers", **described(api.JobPeers))
+async def get_peers(caller: Caller, job: JobName) -> Response:
+    """Whom to ask for the job's logs and results, should this tracker go away."""
+    return respond(await jobs.peers(caller.shell, caller.project, job))
+
+
 @router.post("/jobs/{job}/cancel", **described(api.JobStatus))
 async def cancel_job(caller: Caller, job: JobName) -> Response:
     return respond(await jobs.cancel(caller.shell, caller.project, job))

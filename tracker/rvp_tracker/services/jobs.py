@@ -7,6 +7,7 @@ import msgspec
 import trio
 
 from rvp_data.records import Records
+from rvp_net.loop import now
 from rvp_protocol import api
 from rvp_protocol.api import State
 from rvp_protocol.errors import BadInput
@@ -85,6 +86,7 @@ def _status(shell: Shell, job: JobRecord, shares: list[Share]) -> api.JobStatus:
         reason=job.reason,
         budget=None if job.budget is None else format_money(job.budget),
         held=format_money(job.held),
+        accruing=format_money(forecast.accruing(live, now()) if live and not job.settled else 0),
         settled=job.settled,
         seconds_left=forecast.seconds_left(live) if live else None,
         one_copy=job.one_copy,
@@ -117,6 +119,15 @@ async def cancel(shell: Shell, project: Id, name: str) -> api.JobStatus:
 
 async def spec(shell: Shell, project: Id, name: str) -> Signed[Job]:
     return await shell.read(lambda store: signed_spec(store, find_job(store, project, name)))
+
+
+async def peers(shell: Shell, project: Id, name: str) -> api.JobPeers:
+    job, fleet = await shell.read(find_job, project, name), shell.state.fleet
+    live = shell.state.jobs.get(job.id)
+    nodes = {lease.node: fleet.nodes[lease.node] for lease in (live.leases if live else ())}
+    for cell in dict.fromkeys(node.record.cell for node in nodes.values() if node.record.cell is not None):
+        nodes.update((node.id, node) for node in fleet.cells[cell] if node.online)
+    return api.JobPeers([node.peer for node in nodes.values()][: api.PAGE_SIZE])
 
 
 async def list_jobs(shell: Shell, project: Id, before: int | None) -> api.JobPage:
