@@ -37,6 +37,10 @@ class Channel:
         """What was already sent is still delivered."""
         self._stream.close()
 
+    def release_connection(self) -> None:
+        """After `close`: end the connection too, unless another channel is using it."""
+        self._stream.carrier.release()
+
     async def send(self, message: object) -> None:
         """Queue the whole message, or none of it if cancelled."""
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -46,6 +50,13 @@ class Channel:
             raise _too_large(len(data))
         self._stream.write(len(data).to_bytes(LENGTH_BYTES), data)
         await trio.lowlevel.cancel_shielded_checkpoint()
+
+    def send_nowait(self, message: object) -> None:
+        """For a message that may be lost. It is dropped where `send` would wait or raise."""
+        if self._stream.has_room(limits.SEND_QUEUE_BYTES):
+            data = wire.encode(message)
+            if len(data) <= wire.MAX_MESSAGE_BYTES:
+                self._stream.write(len(data).to_bytes(LENGTH_BYTES), data)
 
     async def flush(self) -> None:
         """Wait until the connection has taken all that was sent."""

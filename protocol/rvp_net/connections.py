@@ -25,7 +25,7 @@ _ACCEPT_PAUSE_S = 0.5
 class _Dial:
     peer: Peer
     done: trio.Event = field(default_factory=trio.Event)
-    failure: str | None = None
+    failure: Unreachable | None = None
 
 
 class Connections:
@@ -48,7 +48,7 @@ class Connections:
                 return await self._dial(peer)
             await dial.done.wait()
             if dial.failure is not None and dial.peer == peer and self._newest(peer.id) is None:
-                raise Unreachable(dial.failure)
+                raise type(dial.failure)(str(dial.failure))
         return muxer
 
     async def accept_from(self, listener: trio.SocketListener) -> None:
@@ -81,14 +81,16 @@ class Connections:
             raise Unreachable(f"Can't reach {short(peer.id)}: it is not connected, and has no address.")
         dial = self._dials[peer.id] = _Dial(peer)
         try:
-            causes = []
+            causes, kinds = [], set()
             for address in peer.addresses:
                 try:
                     return self._adopt(await self._handshaker.secure(await tcp.connect(address), peer.id))
                 except Unreachable as error:
                     causes.append(f"at {address}: {error}")
-            dial.failure = f"Can't reach {short(peer.id)} {'; '.join(causes)}."
-            raise Unreachable(dial.failure)
+                    kinds.add(type(error))
+            kind = kinds.pop() if len(kinds) == 1 else Unreachable
+            dial.failure = kind(f"Can't reach {short(peer.id)} {'; '.join(causes)}.")
+            raise dial.failure
         finally:
             del self._dials[peer.id]
             dial.done.set()

@@ -14,12 +14,15 @@ import trio
 
 from rvp_net import frames, limits
 from rvp_net.budget import Budget
+from rvp_net.failures import HungUp
 from rvp_net.frames import Frame, Kind, Violation
 from rvp_net.stream import Stream
 from rvp_protocol.errors import Unreachable
 from rvp_protocol.ids import PeerId, short
 
 log = logging.getLogger(__name__)
+
+_HUNG_UP = "it hung up"
 
 
 class Link(Protocol):
@@ -33,6 +36,10 @@ class Link(Protocol):
     async def write(self, packet: bytes) -> None: ...
     async def write_eof(self) -> None: ...
     def close(self) -> None: ...
+
+
+def _cause_of(error: OSError) -> str:
+    return _HUNG_UP if isinstance(error, ConnectionError) else "the network failed"
 
 
 class Muxer:
@@ -92,8 +99,9 @@ class Muxer:
         finally:
             self.drop("this host shut down")
             self._link.close()
+            kind = HungUp if self._cause == _HUNG_UP else Unreachable
             for stream in self._streams():
-                stream.end(Unreachable(f"The connection to {short(self.peer)} was lost: {self._cause}."))
+                stream.end(kind(f"The connection to {short(self.peer)} was lost: {self._cause}."))
             self.finished.set()
 
     # What streams call.
@@ -111,6 +119,10 @@ class Muxer:
             queue = self._small if len(stream.outbox) <= limits.SMALL_BYTES else self._bulk
             queue[stream] = None
             self._idle_writer.unpark()
+
+    def release(self) -> None:
+        if self.idle:
+            self.leave()
 
     def forget(self, stream: Stream) -> None:
         self._table_of(stream.number).pop(stream.number, None)
@@ -136,8 +148,8 @@ class Muxer:
         except Violation as violation:
             log.info("Dropped %s at %s: %s.", short(self.peer), self.remote_host, violation)
             self.drop(str(violation))
-        except OSError:
-            self.drop("it hung up")
+        except OSError as error:
+            self.drop(_cause_of(error))
 
     def _on_frame(self, frame: Frame) -> None:
         if frame.kind == Kind.OPEN:
@@ -165,7 +177,7 @@ class Muxer:
     # The writer.
 
     async def _write_packets(self) -> None:
-        next_tick = trio.current_time() + limits.KEEP_ALIVE_S
+        next_tick = keep_alive_at = trio.current_time() + limits.KEEP_ALIVE_S
         try:
             with trio.move_on_at(next_tick + limits.STALL_S) as blocked:
                 while True:
@@ -173,20 +185,22 @@ class Muxer:
                         next_tick = now + limits.KEEP_ALIVE_S
                         blocked.deadline = next_tick + limits.STALL_S
                         self._tick(now)
+                    if now >= keep_alive_at:
+                        self.send_control(frames.pack(Kind.PING, 0))
                     if packet := self._next_packet():
+                        keep_alive_at = now + limits.KEEP_ALIVE_S
                         await self._link.write(packet)
                     elif self._leaving and not any(stream.outbox for stream in self._streams()):
                         await self._link.write_eof()
                         return
                     else:
-                        with trio.move_on_at(next_tick):
+                        with trio.move_on_at(keep_alive_at):
                             await self._idle_writer.park()
             self.drop(f"it read nothing for {limits.STALL_S:g} s")
-        except OSError:
-            self._cause = self._cause or "it hung up"  # The reader takes what has arrived, then ends us.
+        except OSError as error:
+            self._cause = self._cause or _cause_of(error)  # The reader takes what has arrived, then ends us.
 
     def _tick(self, now: float) -> None:
-        self.send_control(frames.pack(Kind.PING, 0))
         for stream in self._streams():
             if stream.outbox and stream.stalls_at <= now:
                 stream.reset(Unreachable(f"A channel was dropped: it was not read for {limits.STALL_S:g} s."))

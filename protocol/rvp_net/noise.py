@@ -23,6 +23,7 @@ from multiaddr import Multiaddr
 from noise.exceptions import NoiseInvalidMessage  # type: ignore[import-untyped]
 
 from rvp_net import frames, limits
+from rvp_net.failures import HungUp
 from rvp_net.frames import Violation
 from rvp_protocol.errors import Unreachable
 from rvp_protocol.ids import PeerId
@@ -137,7 +138,7 @@ class Handshaker:
                 link = await self._upgrade(_Socket(stream, is_initiator=dialed is not None), dialed)
                 return link
         except Exception as error:  # libp2p lets through whatever its parsers raise.
-            raise Unreachable(_plain(error)) from error
+            raise (HungUp if _was_hang_up(error) else Unreachable)(_plain(error)) from error
         finally:
             if link is None:
                 stream.socket.close()
@@ -151,6 +152,10 @@ class Handshaker:
         await self._upgrader.upgrade_connection(session, session.get_remote_peer())
         socket.handshake_bytes_left = None
         return NoiseLink(cast(SecureSession, session), socket)
+
+
+def _was_hang_up(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, OSError) or _was_hang_up(error.__cause__))
 
 
 def _plain(error: Exception) -> str:

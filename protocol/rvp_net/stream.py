@@ -26,6 +26,7 @@ class Carrier(Protocol):
     def send_control(self, frame: bytes) -> None: ...
     def schedule(self, stream: "Stream") -> None: ...
     def forget(self, stream: "Stream") -> None: ...
+    def release(self) -> None: ...
 
 
 class Stream:
@@ -72,6 +73,9 @@ class Stream:
                 return
             await self._writers.park()
         raise self._closed() if self._ended is None else Unreachable(str(self._ended))
+
+    def has_room(self, at_most_bytes: int) -> bool:
+        return self._farewell is None and self._ended is None and len(self.outbox) <= at_most_bytes
 
     def write(self, *parts: bytes) -> None:
         if not self.outbox:

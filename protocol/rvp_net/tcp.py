@@ -3,10 +3,12 @@
 import errno
 import os
 import socket
+from collections.abc import Sequence
 
 import trio
 
 from rvp_net import limits
+from rvp_net.failures import HungUp, NobodyListens
 from rvp_protocol.errors import BadInput, Unreachable
 from rvp_protocol.peers import Address
 
@@ -35,13 +37,23 @@ async def connect(address: Address) -> trio.SocketStream:
         try:
             return await trio.open_tcp_stream(address.host, address.port)
         except (OSError, ValueError) as error:
-            raise Unreachable(_plain(error)) from None
+            raise _kind_of(error)(_plain(error)) from None
     raise Unreachable(f"no answer within {limits.CONNECT_TIMEOUT_S:g} s")
 
 
+def _causes(error: BaseException) -> Sequence[BaseException]:
+    """One failure for each address of a name."""
+    return error.__cause__.exceptions if isinstance(error.__cause__, BaseExceptionGroup) else [error]
+
+
+def _kind_of(error: BaseException) -> type[Unreachable]:
+    if all(isinstance(cause, ConnectionRefusedError) for cause in _causes(error)):
+        return NobodyListens
+    return HungUp if isinstance(_causes(error)[0], ConnectionResetError) else Unreachable
+
+
 def _plain(error: BaseException) -> str:
-    if isinstance(error.__cause__, BaseExceptionGroup):  # One failure for each address of a name.
-        error = error.__cause__.exceptions[0]
+    error = _causes(error)[0]
     if isinstance(error, OSError) and error.errno is not None:
         return os.strerror(error.errno).lower() if error.errno > 0 else "the name is not known"
     return str(error)

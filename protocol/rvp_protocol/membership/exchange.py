@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from rvp_protocol.effects import Effect, Seconds, Send
 from rvp_protocol.membership import probing, spreading
 from rvp_protocol.membership.events import MemberState
-from rvp_protocol.membership.messages import Entry, News, Summary, Verdict
+from rvp_protocol.membership.messages import Accusation, Entry, News, Summary, Verdict
 from rvp_protocol.membership.rations import SUMMARY_COST
 from rvp_protocol.membership.state import Cell, Member, entry_of
+from rvp_protocol.signing import Signed
 
 INTERVALS_BETWEEN = 8
 DISPUTES = 8
@@ -43,7 +44,7 @@ def on_summary(cell: Cell, sender: Member, summary: Summary, now: Seconds) -> It
         if their and member.state is MemberState.DEAD and their.incarnation <= ours.incarnation:
             disputed.append(member)
 
-    accusations = []
+    accusations: list[Signed[Accusation]] = []
     cell.random.shuffle(disputed)
     for member in disputed:
         if not member.witnessed and not member.refused and member.id not in cell.watched:

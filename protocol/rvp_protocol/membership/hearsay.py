@@ -20,7 +20,7 @@ REMEMBERED_SIGNATURES = 512
 
 
 def verified(cell: Cell, sender: Member | None, signed: Signed[T], kind: type[T], now: Seconds) -> T | None:
-    """What its signer said, at the sender's expense. A rumour comes from each neighbour, and is checked once."""
+    """What its signer said, at the sender's expense. A rumour that many bring is checked once."""
     value: T | None = cell.verified.get((kind, signed))
     if value is not None or len(signed.body) > MAX_SIGNED_BYTES or (sender and not sender.work.take(now)):
         return value

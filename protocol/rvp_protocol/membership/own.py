@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from rvp_protocol.cells import Certificate
+from msgspec.structs import replace
+
+from rvp_protocol.cells import Capacity, Certificate
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
 from rvp_protocol.membership import roster, spreading, timing
@@ -86,10 +88,19 @@ def publish(cell: Cell, now: Seconds) -> Iterator[Effect]:
         yield from _incarnate(cell, cell.outbid + 1, now)
         assert cell.signed
         spreading.spread(cell, CapacityRecord, cell.signed, cell.identity.id)
-    elif offered != record.capacity:
-        if now - cell.published_at >= timing.publishing_gap_s(cell.pace, len(cell.rings) + 1):
-            _sign(cell, CapacityRecord(record.incarnation, record.revision + 1, cell.boot, offered), now)
-            spreading.owe(cell, cell.identity.id, cell.identity.id)
+    elif offered != record.capacity and _may_revise(cell, now) and _is_news(record.capacity, offered):
+        _sign(cell, CapacityRecord(record.incarnation, record.revision + 1, cell.boot, offered), now)
+        spreading.owe(cell, cell.identity.id, cell.identity.id)
+
+
+def _is_news(published: Capacity, offered: Capacity) -> bool:
+    """Free disk is measured, and drifts even on an idle machine."""
+    drifted = abs(offered.free_disk_bytes - published.free_disk_bytes) > published.free_disk_bytes // 32
+    return drifted or replace(offered, free_disk_bytes=published.free_disk_bytes) != published
+
+
+def _may_revise(cell: Cell, now: Seconds) -> bool:
+    return now - cell.published_at >= timing.publishing_gap_s(cell.pace, len(cell.rings) + 1)
 
 
 def _greet_neighbours(cell: Cell, now: Seconds) -> Iterator[Effect]:

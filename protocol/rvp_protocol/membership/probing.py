@@ -107,6 +107,10 @@ def _ends_at(cell: Cell, member: Member, probe: Probe) -> Seconds:
     accusers = {accuser for accuser, _ in member.accusations} - {cell.identity.id}
     witnesses = sum(each.state is MemberState.ALIVE and each is not member for each in cell.members.values())
     suspicion_s = timing.suspicion_s(pace, len(accusers), witnesses)
+    if (
+        member.heard_at == NEVER and not accusers
+    ):  # A first dial has more packets to lose, and slower retries.
+        suspicion_s = timing.UNCONFIRMED_FACTOR * pace.suspicion_s
     patience_s = timing.patience_s(pace, cell.strain, member.lag_s)
     return max(probe.began_at + 2 * pace.interval_s + suspicion_s + patience_s, probe.spared_until)
 

@@ -48,7 +48,7 @@ class Rings:
     def _nearest(self) -> list[tuple[bytes, PeerId]]:
         if len(self) <= NEIGHBOURS:
             return self._rings[0]
-        nearest = []
+        nearest: list[tuple[bytes, PeerId]] = []
         for ring, own in zip(self._rings, self._own, strict=True):
             index = bisect_left(ring, own)
             nearest += ring[index - 1], ring[index % len(ring)]
