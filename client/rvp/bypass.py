@@ -61,7 +61,7 @@ class Bypass:
         if given and (given.digest, given.exit_code) != (accepted.digest, accepted.exit_code):
             spec = self._job.stages[stage]
             warn(
-                f"Task {spec.label(accepted.task)} of stage {spec.name} ran twice while the tracker was away, "
+                f"Task {spec.label(accepted.task)} of stage {spec.name} ran twice during the outage, "
                 f"and the accepted result differs from the one given. `rvp logs {self._job.id}` shows it."
             )
         return given is not None

@@ -82,7 +82,7 @@ class Job:
         )
 
     def resume(self, budget: str | None = None) -> JobStatus:
-        """Go on after a cancel or after the money ran out. `budget` is the job's new total, such as "2.50"."""
+        """Go on after a cancel, or when money ran out. `budget` is the job's new total, such as "2.50"."""
         from rvp.checkpoints import resume_job
 
         return resume_job(self._connection, self.id, budget)

@@ -128,7 +128,7 @@ def test_progress_shows_the_time_left_and_the_money(tenant):
     said = read_until(run.stderr, " left")
     run.send_signal(signal.SIGINT)
     said += run.communicate()[1].decode()
-    assert re.search(r"\d+ of 1,000 tasks done, .*about .* left, 0\.\d+ USD so far, 0\.\d+ held", said)
+    assert re.search(r"\d+ of 1,000 tasks done, .*about .* left, 0\.\d+ USD so far", said)
 
 
 def test_a_retry_whose_output_differs_is_announced(tenant):

@@ -123,9 +123,5 @@ def _timing(config: Config) -> Timing:
 def load_region(directory: Path, config: Config) -> Region:
     origin, fee_per_10k = Origin(config.region, GENERATION), round(config.fee_percent * 100)
     return Region(
-<<<<<<< HEAD
-        load_identity(directory), origin, config.currency, config.free, fee_per_10k, _timing(config)
-=======
-        stored_identity(directory), origin, config.currency, config.free, round(config.fee_percent * 100)
->>>>>>> main
+        stored_identity(directory), origin, config.currency, config.free, fee_per_10k, _timing(config)
     )

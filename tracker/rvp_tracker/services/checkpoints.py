@@ -2,10 +2,9 @@
 
 from rvp_data.records import Records
 from rvp_protocol import api
-from rvp_protocol.errors import BadInput
 from rvp_protocol.ids import Id
-from rvp_protocol.job import MAX_MONEY, Micros
-from rvp_protocol.units import format_money, parse_money
+from rvp_protocol.job import Micros
+from rvp_protocol.units import parse_money
 from rvp_tracker.core.checkpoints import best_save, resume_from
 from rvp_tracker.core.events import JobResumed
 from rvp_tracker.core.records import JobSpec
@@ -42,8 +41,6 @@ def _resumption(store: Records, project: Id, name: str, budget: Micros | None) -
 
 async def resume(shell: Shell, project: Id, name: str, request: api.Resumption) -> api.JobStatus:
     budget = None if request.budget is None else parse_money(request.budget)
-    if budget is not None and budget > MAX_MONEY:
-        raise BadInput(f"A budget may be at most {format_money(MAX_MONEY)}.")
     event = await shell.read(_resumption, project, name, budget)
     await shell.loop.ask(event)
     return await status(shell, project, event.job.id)
