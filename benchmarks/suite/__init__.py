@@ -3,7 +3,7 @@
 Both environments import these modules, so they name RVP's own types only for type checking.
 """
 
-from benchmarks.suite import idle, latency, rate, sleep, status, transfer
+from benchmarks.suite import idle, latency, rate, recovery, sleep, status, transfer
 
 BENCHMARKS = {
     benchmark.name: benchmark
@@ -16,5 +16,6 @@ BENCHMARKS = {
         idle.IDLE,
         status.STATUS,
         transfer.TRANSFER,
+        recovery.RECOVERY,
     )
 }
