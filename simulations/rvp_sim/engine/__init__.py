@@ -1,0 +1,1 @@
+"""Time, machines and wires. It knows nothing of jobs or money."""

@@ -1,0 +1,1 @@
+"""What stands in for the shells, the executor, the holders and the tenants."""

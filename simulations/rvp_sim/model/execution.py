@@ -1,0 +1,237 @@
+"""One block on a node: fetch, wait for a slot, run the tasks, and report about once a second."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyroaring import BitMap
+
+from rvp_node.core.events import Checkpointed, Fetched, Packed, SlotFreed, TaskRunning
+from rvp_node.core.state import Block
+from rvp_protocol import wire
+from rvp_protocol.effects import Seconds
+from rvp_protocol.leases import Ending, Receipt, Result
+from rvp_sim.engine.agenda import Steps
+from rvp_sim.engine.machine import Process
+from rvp_sim.model import transfers
+from rvp_sim.promises.no_payload import LEAST_PAYLOAD_BYTES
+from rvp_sim.scene import Scene
+from rvp_sim.truth import Save, Stretch
+from rvp_tracker.core.records import ReceiptRecord
+
+REPORT_EVERY_S = 1.0
+START_S = 0.005
+BETWEEN_TASKS_S = 0.001
+SAVE_ON_SIGTERM_S = 0.2
+CHECKPOINT_BYTES = 256 << 10
+SIGTERM_EXIT_CODE = 143
+
+
+@dataclass(slots=True)
+class Means:
+    """What all of a node's executions share."""
+
+    scene: Scene
+    process: Process
+    speed: float
+    inflation: int
+    """A liar's factor on each time that it reports."""
+    take_down: Callable[[], None]
+    ended: Callable[[Packed], None]
+
+
+class Execution:
+    def __init__(self, block: Block, means: Means) -> None:
+        self.block = block
+        self.has_slot = False
+        self.stretch: Stretch | None = None
+        self._means, self._scene, self._process = means, means.scene, means.process
+        self._machine = means.process.machine
+        self._arrived_at = means.scene.agenda.now
+        self._unstarted = deque(block.lease.tasks)
+        self._finished: list[Result] = []
+        self._saves: deque[Save] = deque()
+        self._resume: Save | None = None
+        self._fault: str | None = None
+        self._halted = self._over = self._reporting = self._report_due = False
+        self._life: Steps[None] = self._fetch()
+        self._process.after(0, self._process.spawn, self._life)
+
+    def run(self) -> None:
+        if not self._over:
+            self.has_slot = True
+            self._live(self._run_tasks())
+
+    def halt(self, grace_s: Seconds) -> None:
+        if self._over or (self._halted and grace_s):
+            return
+        self._halted = True
+        self._live(self._stop(grace_s))
+
+    def skip(self, tasks: BitMap) -> None:
+        self._unstarted = deque(task for task in self._unstarted if task not in tasks)
+        if (self.stretch.task in tasks) if self.stretch else not self._unstarted:
+            self.halt(0)
+
+    def give_back(self) -> tuple[int, ...]:
+        spare = len(self._unstarted) - (self.has_slot and self.stretch is None)
+        tasks = [self._unstarted.pop() for _ in range((spare + 1) // 2)]
+        if not self._unstarted and not self.has_slot:
+            self.halt(0)
+        return tuple(reversed(tasks))
+
+    def _live(self, steps: Steps[None]) -> None:
+        """In place of what it was doing. No step posts to the core itself, so none is our caller."""
+        self._life.close()
+        self._life = steps
+        self._process.after(0, self._process.spawn, steps)
+
+    def _post(self, event: object) -> None:
+        self._process.after(0, self._process.post, event)
+
+    def _fetch(self) -> Steps[None]:
+        scene, block = self._scene, self.block
+        wanted = [(source.manifest, [peer.id for peer in source.holders]) for source in block.sources]
+        if block.stage.needs:
+            if not (yield from transfers.reach(scene, self._machine, scene.tracker)):
+                self._end("the tracker can't be asked where the earlier stages' results are")
+                return
+            needed = [block.job.stage_index(name) for name in block.stage.needs]
+            for key in (key for stage in needed for key in scene.results.get((block.job.id, stage), ())):
+                record = wire.decode(scene.tracker.records[ReceiptRecord, key], ReceiptRecord)
+                if manifest := record.signed.verified_earlier(Receipt).manifest:
+                    wanted.append((manifest, list(record.holders)))
+        for manifest, holders in wanted:
+            if not (yield from transfers.fetch(scene, self._machine, manifest, holders)):
+                self._end("no holder of its input answers")
+                return
+        if resume := block.resume:
+            holders = [peer.id for peer in resume.source.holders]
+            if (yield from transfers.fetch(scene, self._machine, resume.source.manifest, holders)):
+                self._resume = scene.truth.saves.get(resume.source.manifest.id)
+        self._post(Fetched(block.lease.id))
+
+    def _run_tasks(self) -> Steps[None]:
+        yield START_S
+        while self._unstarted:
+            yield from self._run_task(self._unstarted.popleft())
+            yield BETWEEN_TASKS_S
+        self._end()
+
+    def _run_task(self, task: int) -> Steps[None]:
+        scene, lease, resume = self._scene, self.block.lease, self.block.resume
+        job, now = scene.truth.jobs[lease.job], scene.agenda.now
+        save = self._resume if resume and resume.task == task else None
+        stretch = self.stretch = Stretch(self._machine, lease, task, now, self._machine.awake_s(now), save)
+        scene.judge.consent.starts(stretch)
+        scene.truth.leases[lease.id].stretches[task] = stretch
+        job.stretches.append(stretch)
+        work = job.work
+        done_s = save.done_s if save else 0
+        left_s = max(work.length_s(lease.job, lease.stage, task) - done_s, 0) / self._means.speed
+        fails, poisons = scene.random.random() < work.fail, work.poison and (lease.stage, task) == (0, 0)
+        if fails or poisons:
+            left_s *= scene.random.random()
+        if left_s > REPORT_EVERY_S / 2:
+            self._process.after(scene.random.random() * REPORT_EVERY_S, self._mention, stretch)
+        next_save_s = work.checkpoint_every_s or left_s
+        while (ran_s := stretch.ran_us(scene.agenda.now) / 1e6) < left_s:
+            if ran_s >= next_save_s:
+                self._save(stretch)
+                next_save_s = ran_s + (work.checkpoint_every_s or left_s)
+            yield min(left_s, next_save_s) - ran_s + 1e-6
+        if poisons:
+            self._means.take_down()
+        else:
+            self._finish(stretch, Ending.EXITED, int(fails))
+
+    def _mention(self, stretch: Stretch) -> None:
+        if stretch is self.stretch:
+            run_us = stretch.ran_us(self._scene.agenda.now) * self._means.inflation
+            self._process.post(TaskRunning(stretch.lease.id, stretch.task, run_us, stretch.resumed))
+
+    def _save(self, stretch: Stretch) -> None:
+        run_us = stretch.ran_us(self._scene.agenda.now)
+        done_s = (
+            stretch.resumed_from.done_s if stretch.resumed_from else 0
+        ) + run_us / 1e6 * self._means.speed
+        save = Save(stretch, self._scene.new_manifest(CHECKPOINT_BYTES), run_us, done_s)
+        self._scene.truth.saves[save.manifest.id] = save
+        self._machine.manifests.add(save.manifest.id)
+        stretch.saves.append(save)
+        if self._saves and self._saves[-1].stretch is stretch:
+            self._saves.pop()  # Overtaken before it was sent.
+        self._saves.append(save)
+        self._report()
+
+    def _finish(self, stretch: Stretch, ending: Ending, exit_code: int) -> None:
+        stretch.end(self._scene.agenda.now, ending, succeeded=exit_code == 0)
+        self.stretch = None
+        start_us, run_us = int((stretch.started_at - self._arrived_at) * 1e6), stretch.run_us
+        digest = self._scene.random.randbytes(32)
+        claimed_us = run_us * self._means.inflation
+        self._finished.append(
+            Result(
+                stretch.task,
+                ending,
+                exit_code,
+                start_us,
+                claimed_us,
+                run_us,
+                1 << 20,
+                digest,
+                stretch.resumed,
+            )
+        )
+        if not self._report_due:
+            self._report_due = True
+            self._process.after(REPORT_EVERY_S * self._scene.random.random(), self._report)
+
+    def _stop(self, grace_s: Seconds) -> Steps[None]:
+        if stretch := self.stretch:
+            if grace_s and self._scene.truth.jobs[stretch.lease.job].work.checkpoint_every_s:
+                yield min(SAVE_ON_SIGTERM_S, grace_s)
+                self._save(stretch)
+            self._finish(stretch, Ending.STOPPED, SIGTERM_EXIT_CODE)
+        self._end()
+
+    def _end(self, fault: str | None = None) -> None:
+        self._over, self._fault = True, fault
+        if self.has_slot:
+            self.has_slot = False
+            self._post(SlotFreed(self.block.lease.id))
+        self._report()
+
+    def _report(self) -> None:
+        self._report_due = False
+        if not self._reporting:
+            self._reporting = True
+            self._process.after(0, self._process.spawn, self._pack())
+
+    def _pack(self) -> Steps[None]:
+        scene, machine, lease = self._scene, self._machine, self.block.lease.id
+        while self._saves or self._finished or self._over:
+            holders = [peer.id for peer in self.block.holders]
+            if self._saves:
+                save = self._saves.popleft()
+                holding = yield from transfers.hold(scene, machine, save.manifest, holders)
+                save.held, stretch = holding is not None, save.stretch
+                run_us = save.run_us * self._means.inflation
+                self._process.post(
+                    Checkpointed(lease, stretch.task, save.manifest, holding, run_us, stretch.resumed)
+                )
+                continue
+            results, self._finished, final = tuple(self._finished), [], self._over
+            manifest = holding = None
+            if results:
+                manifest = scene.new_manifest(LEAST_PAYLOAD_BYTES * len(results))
+                machine.manifests.add(manifest.id)
+                holding = yield from transfers.hold(scene, machine, manifest, holders)
+            packed = Packed(lease, results, manifest, holding, final, self._fault if final else None)
+            if final:
+                self._means.ended(packed)
+                return
+            self._process.post(packed)
+            if not (self._over or self._saves):
+                break
+        self._reporting = False

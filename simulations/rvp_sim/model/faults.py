@@ -1,0 +1,170 @@
+"""A scenario's faults and churn, and the calm that ends them."""
+
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from rvp_protocol.effects import Seconds
+from rvp_sim.engine.agenda import Actor, Steps
+from rvp_sim.engine.machine import Machine, Step
+from rvp_sim.model.fleet import Fleet
+from rvp_sim.scenarios.keys import Fault
+from rvp_sim.scenarios.values import Between
+from rvp_sim.scene import Scene
+
+Hours = Callable[[Random], float]
+
+CHURN_HOURS: dict[str, tuple[Hours, Hours]] = {
+    "volunteers": (lambda r: r.weibullvariate(2.964, 0.393), lambda r: r.lognormvariate(-0.586, 2.844)),
+    "office": (lambda r: r.weibullvariate(35.30, 0.55), lambda r: r.weibullvariate(9.34, 0.60)),
+    "campus": (lambda r: r.weibullvariate(4.16, 0.45), lambda r: r.weibullvariate(0.74, 0.51)),
+}
+"""How long a machine stays up, and down. These are the fits that the OpenDC and ComBoS simulators use."""
+
+
+class Faults:
+    def __init__(self, scene: Scene, fleet: Fleet) -> None:
+        self._scene, self._fleet = scene, fleet
+        self._storm = Actor(scene.agenda)
+        self._random = scene.stream("faults")
+        self._weather: list[tuple[str, float]] = []
+        """The faults of the whole network that are going on."""
+
+    def schedule(self) -> None:
+        scenario = self._scene.scenario
+        for name, fault in scenario.faults.items():
+            random = self._scene.stream(f"faults/{name}")
+            for _ in range(fault.count.draw_whole(random)):
+                self._storm.after(
+                    (fault.at or Between(0, scenario.duration)).draw(random), self._strike, fault
+                )
+        if scenario.machines.churn in CHURN_HOURS:
+            for node in self._fleet.nodes:
+                self._storm.spawn(self._churn(node, *CHURN_HOURS[scenario.machines.churn]))
+        for liar in self._fleet.liars:
+            self._storm.spawn(liar.keep_lying(scenario.liars.every))
+
+    def calm(self) -> None:
+        """Mend every wire and start every machine that still has a disk. Nothing else is helped along."""
+        scene, network = self._scene, self._scene.network
+        scene.journal.note("world", "is calm")
+        self._storm.end()
+        self._storm = Actor(scene.agenda)
+        self._weather.clear()
+        self._set_weather()
+        network.loss = network.duplicates = 0
+        network.cuts.clear()
+        network.retry()
+        for machine in (scene.tracker, *self._fleet.nodes):
+            machine.trap = None
+            self._fleet.wake(machine)
+            self._fleet.start(machine)
+
+    def _churn(self, node: Machine, up_hours: Hours, down_hours: Hours) -> Steps[None]:
+        random, hour_s = self._random, 3600 / self._scene.scenario.machines.churn_speedup
+        while True:
+            yield min(up_hours(random) * hour_s, 1e8)
+            down_s = min(down_hours(random) * hour_s, 1e8)
+            self._hit(random.choice(["power-off", "sleep", "stop"]), node, down_s)
+            yield down_s
+
+    def _choose(self, target: str) -> Machine:
+        scene, shells = self._scene, self._fleet.shells
+        nodes = [node for node in self._fleet.nodes if not node.disk_lost]
+        choices = {
+            "tracker": [scene.tracker],
+            "any": [scene.tracker, *nodes],
+            "executor": [shell.machine for shell in shells if shell.executor.executions],
+            "backup": [shell.machine for shell in shells if shell.executor.standbys],
+        }
+        return self._random.choice(choices.get(target) or nodes)
+
+    def _strike(self, fault: Fault) -> None:
+        scene, fleet, random = self._scene, self._fleet, self._random
+        machine, lasts_s = self._choose(fault.target), fault.lasts.draw_length(random)
+        scene.counts["faults"] += 1
+        match fault.kind:
+            case "clock-jump":
+                # A twin run moves its nodes' clocks differently. The tracker bills by its own, so it can't.
+                by_s = fault.by.draw_length(random) * random.choice([-1, 1])
+                fleet.jump_clock(
+                    machine, by_s * (1 if machine is scene.tracker else scene.clocks.uniform(-2, 2))
+                )
+            case "lose-disk":
+                if not any(node.disk_lost for node in fleet.nodes):  # One is what `durable` promises.
+                    fleet.lose_disk(machine)
+                    self._scene.nature.after(min(lasts_s, scene.scenario.duration), fleet.add_node)
+            case "partition" | "one-way-partition":
+                share = fault.share.draw(random)
+                inside = [each for each in fleet.nodes if each is not machine and random.random() < share]
+                both_ways = fault.kind == "partition"
+                mend = self.partition(
+                    [machine, *inside], inward=both_ways or random.random() < 0.5, both=both_ways
+                )
+                self._storm.after(lasts_s, mend)
+            case "delay" | "loss" | "duplicates":
+                amount = fault.by.draw_length(random) if fault.kind == "delay" else fault.share.draw(random)
+                scene.journal.note("network", f"has {fault.kind} of {amount:.3g} for {lasts_s:.3g} s")
+                self._weather.append((fault.kind, amount))
+                self._set_weather()
+                self._storm.after(lasts_s, self._clear_up, (fault.kind, amount))
+            case kind:
+                self._hit(kind, machine, lasts_s)
+
+    def _hit(self, kind: str, machine: Machine, lasts_s: Seconds) -> None:
+        fleet, storm = self._fleet, self._storm
+
+        def start_later() -> None:
+            # A node may still be stopping when the calm begins.
+            self._scene.nature.after(lasts_s if storm.alive else 0, fleet.start, machine)
+
+        match kind:
+            case "kill" | "power-off":
+                (fleet.kill if kind == "kill" else fleet.power_off)(machine)
+                storm.after(lasts_s, fleet.start, machine)
+            case "crash":
+                fleet.crash(
+                    machine,
+                    self._random.choice(list(Step)),
+                    partial(storm.after, lasts_s, fleet.start, machine),
+                )
+            case "stop":
+                fleet.stop(machine, start_later)
+            case "freeze" | "sleep":
+                (fleet.freeze if kind == "freeze" else fleet.sleep)(machine)
+                storm.after(lasts_s, fleet.wake, machine)
+            case "reset":
+                self._scene.journal.note(machine.name, "has its connections reset")
+                for shell in fleet.shells:
+                    if machine in (shell.machine, self._scene.tracker):
+                        shell.reset_connections(peers_too=machine is shell.machine)
+
+    def partition(self, side: list[Machine], *, inward: bool = True, both: bool = True) -> Callable[[], None]:
+        """Cut these machines off from the other nodes and the tracker. Gives what mends the cut."""
+        scene = self._scene
+        rest = [each for each in (scene.tracker, *self._fleet.nodes) if each not in side]
+        cuts = [(rest, side), (side, rest)] if both else [(rest, side) if inward else (side, rest)]
+        ways = "to or from" if both else "to" if inward else "from"
+        names = ", ".join(each.name for each in side[:8]) + ", ..." * (len(side) > 8)
+        scene.journal.note("network", f"passes nothing {ways} {names}")
+        mends = [scene.network.cut(senders, receivers) for senders, receivers in cuts]
+
+        def mend() -> None:
+            scene.journal.note("network", f"is mended for {names}")
+            for each in mends:
+                each()
+
+        return mend
+
+    def _clear_up(self, fault: tuple[str, float]) -> None:
+        self._weather.remove(fault)
+        self._set_weather()
+
+    def _set_weather(self) -> None:
+        network, wires = self._scene.network, self._scene.scenario.network
+
+        def worst(kind: str, usual: float) -> float:
+            return max([usual, *(amount for each, amount in self._weather if each == kind)])
+
+        network.delay_s = wires.delay.least, worst("delay", wires.delay.most)
+        network.loss, network.duplicates = worst("loss", wires.loss), worst("duplicates", wires.duplicates)

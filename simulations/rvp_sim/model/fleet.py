@@ -1,0 +1,155 @@
+"""The machines of a run, and all that can be done to one."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rvp_protocol.cells import Timing
+from rvp_protocol.effects import Seconds
+from rvp_protocol.job import Resources
+from rvp_protocol.link import Terms
+from rvp_protocol.prices import Prices
+from rvp_sim.engine.machine import Machine, Step
+from rvp_sim.model.liars import INFLATION, Liar
+from rvp_sim.model.node_shell import NodeShell, Profile
+from rvp_sim.model.requests import ask_tracker
+from rvp_sim.model.tracker_shell import TrackerShell
+from rvp_sim.scene import CLOCKS_S, Scene
+from rvp_tracker.core.events import AddInvite, NodeJoined
+
+REBOOT_S = (0.5, 8.0)
+
+
+class Fleet:
+    def __init__(self, scene: Scene) -> None:
+        self.nodes: list[Machine] = []
+        self.profiles: dict[Machine, Profile] = {}
+        self.liars: list[Liar] = []
+        self._scene, self._random = scene, scene.stream("fleet")
+        self._joined: dict[Machine, None] = {}
+        timing = scene.scenario.network.timing
+        self.timing = self._random.choice(list(Timing)) if timing == "either" else Timing(timing)
+
+    @property
+    def shells(self) -> list[NodeShell]:
+        return [node.process for node in self.nodes if isinstance(node.process, NodeShell)]
+
+    def add_node(self, *, lies: tuple[str, ...] = ()) -> Machine:
+        """It joins as soon as the tracker answers, and then starts."""
+        scene, random, number = self._scene, self._random, len(self.nodes)
+        kind, one = scene.scenario.machines, Resources()
+        node, slots = scene.add_machine(f"node{number}"), kind.slots.draw_whole(random)
+        offered = Resources(slots * one.millicpus, slots * one.memory_bytes, slots * one.disk_bytes)
+        terms = Terms(slots, offered, Prices(kind.price.draw_whole(random), 0), system_image=True)
+        owner = f"owner{number % (kind.owners or number + 1)}"
+        liar = Liar(scene, node, lies) if lies else None
+        inflation = INFLATION if "inflate" in lies else 1
+        self.profiles[node] = Profile(
+            owner, terms, kind.speed.draw(random), inflation, liar and liar.overhear
+        )
+        self.nodes.append(node)
+        if liar:
+            self.liars.append(liar)
+
+        def start(_: object) -> None:
+            self._joined[node] = None
+            scene.nature.after(random.uniform(0, 0.001 * number), self.start, node)
+
+        def join(_: object) -> None:
+            ask_tracker(scene, NodeJoined(node.id, node.name), start)
+
+        ask_tracker(scene, AddInvite(node.name, 1, owner, {}), join)
+        return node
+
+    def _note(self, machine: Machine, what: str) -> None:
+        self._scene.journal.note(machine.name, what)
+
+    def start(self, machine: Machine) -> None:
+        scene = self._scene
+        if machine.process or machine.disk_lost or not (machine is scene.tracker or machine in self._joined):
+            return
+        self._note(machine, "starts")
+        machine.powered = True
+        if machine is scene.tracker:
+            TrackerShell(scene, self.timing)
+        else:
+            NodeShell(scene, machine, self.profiles[machine], partial(self._take_down, machine))
+        scene.network.retry()
+
+    def _take_down(self, node: Machine) -> None:
+        self._note(node, "is taken down by its task")
+        self._scene.nature.after(0, self._random.choice([self.kill, self.power_off]), node)
+        self._scene.nature.after(self._random.uniform(*REBOOT_S), self.start, node)
+
+    def kill(self, machine: Machine) -> None:
+        if machine.asleep_since is not None:
+            self.power_off(machine)
+        elif machine.process:
+            self._note(machine, "is killed")
+            machine.process.die()
+
+    def power_off(self, machine: Machine) -> None:
+        self._note(machine, "loses power")
+        self._count_sleep(machine)
+        machine.powered = False
+        if machine.process:
+            machine.process.die()
+
+    def crash(self, machine: Machine, step: Step, then: Callable[[], None]) -> None:
+        """At that step of its next batch that writes."""
+
+        def spring() -> None:
+            self._random.choice([self.kill, self.power_off])(machine)
+            then()
+
+        machine.trap = step, spring
+
+    def stop(self, machine: Machine, then: Callable[[], None]) -> None:
+        """As on SIGTERM."""
+        if isinstance(shell := machine.process, NodeShell):
+            self._note(machine, "is told to stop")
+            shell.on_death.append(then)
+            shell.after(0, shell.spawn, shell.shut_down())
+        else:
+            self.kill(machine)
+            then()
+
+    def freeze(self, machine: Machine) -> None:
+        """As on SIGSTOP. Its tasks run on, and it notices their end when it thaws."""
+        if machine.process and machine.process.active:
+            self._note(machine, "freezes")
+            machine.process.pause()
+
+    def sleep(self, machine: Machine) -> None:
+        if machine.process and machine.asleep_since is None:
+            self._note(machine, "sleeps")
+            machine.asleep_since, machine.powered = self._scene.agenda.now, False
+            machine.process.pause()
+
+    def _count_sleep(self, machine: Machine) -> None:
+        if machine.asleep_since is not None:
+            machine.slept_s += self._scene.agenda.now - machine.asleep_since
+            machine.asleep_since = None
+
+    def wake(self, machine: Machine) -> None:
+        """From sleep or a freeze."""
+        if machine.process and not machine.process.active:
+            self._note(machine, "wakes")
+            self._count_sleep(machine)
+            machine.powered = True
+            machine.process.resume()
+            self._scene.network.retry()
+
+    def jump_clock(self, machine: Machine, by_s: Seconds) -> None:
+        self._note(machine, "has its clock set")
+        before = machine.clock_offset_s
+        machine.clock_offset_s = min(max(before + round(by_s), CLOCKS_S[0] - 10**8), CLOCKS_S[1] + 10**8)
+        if machine is self._scene.tracker:
+            self._scene.judge.once.tracker_gained_s += max(machine.clock_offset_s - before, 0)
+
+    def lose_disk(self, node: Machine) -> None:
+        """Its key goes too, so that node never returns."""
+        self.power_off(node)
+        self._note(node, "loses its disk")
+        node.disk_lost = True
+        node.records.clear()
+        node.manifests.clear()

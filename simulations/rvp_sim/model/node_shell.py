@@ -1,0 +1,132 @@
+"""A node's shell: its core, its stored records, its links to peers, its uplink and its executor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from rvp_node.core import events, machine
+from rvp_node.core.state import Setup
+from rvp_protocol import link, membership, wire
+from rvp_protocol.backups import Appoint, BackupMessage
+from rvp_protocol.effects import Effect, Record, Send
+from rvp_protocol.errors import RvpError
+from rvp_protocol.ids import PeerId
+from rvp_protocol.leases import STOP_GRACE_S
+from rvp_protocol.link import Hardware, Terms
+from rvp_sim.engine.agenda import Steps
+from rvp_sim.engine.journal import Broken
+from rvp_sim.engine.machine import Machine, Process
+from rvp_sim.engine.network import BARE_ACK_BYTES, MESSAGE_OVERHEAD_BYTES
+from rvp_sim.model.executor import Executor
+from rvp_sim.model.uplink import LOAD, Uplink
+from rvp_sim.scene import Scene
+
+PORT = 7401
+LAST_RECEIPTS_S = STOP_GRACE_S + 10
+GOODBYE_S = 0.5
+
+_FROM_PEERS = membership.GossipMessage | BackupMessage
+_WIRE_BYTES = MESSAGE_OVERHEAD_BYTES + BARE_ACK_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What a node's machine is like, whichever start of it this is."""
+
+    owner: str
+    terms: Terms
+    speed: float
+    inflation: int = 1
+    overhears: Callable[[PeerId, object], None] | None = None
+    """A liar's ear: it gets what peers say, and the node's own receipts."""
+
+
+class NodeShell(Process):
+    def __init__(self, scene: Scene, node: Machine, profile: Profile, take_down: Callable[[], None]) -> None:
+        super().__init__(node, scene.agenda, scene.journal, scene.random)
+        self.scene, self._overhears = scene, profile.overhears
+        offered, boot = profile.terms.resources, scene.random.randbytes(16)
+        hardware = Hardware("x86_64", offered.millicpus // 1000, offered.memory_bytes)
+        setup = Setup(node.identity, scene.tracker.id, False, boot, PORT, hardware, profile.terms)
+        self.state = machine.restore(setup, node.stored(Record))
+        self.handle = partial(machine.handle, self.state)
+        self.executor = Executor(scene, self, setup, profile.speed, profile.inflation, take_down)
+        self._linked: dict[NodeShell, None] = {}
+        node.process = self
+        self.post(events.Started(LOAD))
+        self.uplink = Uplink(scene, self)
+
+    def act(self, effect: Effect) -> None:
+        scene = self.scene
+        if type(effect) is membership.MemberChanged:
+            self.journal.note(self.machine.name, effect)
+            other = scene.machines[effect.peer].process
+            if effect.state is membership.MemberState.DEAD and other and other.active:
+                scene.counts["false_deaths"] += 1
+        elif type(effect) is not Send:
+            self.executor.act(effect)
+        elif effect.to != scene.tracker.id:
+            if type(effect.message) is Appoint:
+                scene.judge.consent.appointed(self.machine, effect.message)
+            self.send_to_peer(effect.to, effect.message)
+        else:
+            if isinstance(effect.message, link.Deliver):
+                scene.judge.durable.node_sent(self.machine, effect.message)
+                if self._overhears:
+                    self._overhears(self.machine.id, effect.message)
+            self.uplink.send(effect.message)
+
+    def send_to_peer(self, to: PeerId, message: object) -> None:
+        network, node, peer = self.scene.network, self.machine, self.scene.machines[to]
+        data = wire.encode(message)
+        self.journal.count_bytes(data)
+        node.peer_bytes += len(data) + _WIRE_BYTES
+        if not network.passes(node, peer) or (network.loss and network.random.random() < network.loss):
+            return
+        other = peer.process
+        if isinstance(other, NodeShell):
+            self._linked[other] = other._linked[self] = None
+            other.after(network.delay(), other._hear, node, data)
+            if network.duplicates and network.random.random() < network.duplicates:
+                other.after(network.delay() + network.delay(), other._hear, node, data)
+        elif network.passes(peer, node):
+            self.after(2 * network.delay(), self.post, membership.DialRefused(to))
+
+    def _hear(self, sender: Machine, data: bytes) -> None:
+        try:
+            message = wire.decode_any(data, _FROM_PEERS)
+        except RvpError as error:
+            raise Broken(
+                "heals", f"{self.machine} can't read {sender}'s message. {error}", sender.name
+            ) from None
+        if self._overhears:
+            self._overhears(sender.id, message)
+        self.post(membership.Heard(sender.id, message))
+
+    def reset_connections(self, *, peers_too: bool) -> None:
+        if self.uplink.end:
+            self.uplink.end.reset()
+        for other in self._linked if peers_too else ():
+            for one, two in ((self, other), (other, self)):
+                one.after(self.scene.network.delay(), one.post, membership.PeerReset(two.machine.id))
+
+    def shut_down(self) -> Steps[None]:
+        deadline, state = self.agenda.now + LAST_RECEIPTS_S, self.state
+        self.post(events.ShutDown())
+        yield 0.02
+        while self.agenda.now < deadline and (state.blocks or (state.unsettled and state.connected)):
+            yield 0.1
+        self.post(membership.Leave(), lambda _: self.after(GOODBYE_S, self.die))
+
+    def die(self) -> None:
+        """The kernel resets a dead process's connections, unless the machine went with it."""
+        super().die()
+        self.executor.die()
+        network, node = self.scene.network, self.machine
+        if end := self.uplink.end:
+            end.close() if node.powered else end.vanish()
+        for other in self._linked:
+            del other._linked[self]
+            if node.powered and network.passes(node, other.machine):
+                other.after(network.delay_with_retries(), other.post, membership.PeerReset(node.id))
+        self._linked.clear()

@@ -1,0 +1,197 @@
+"""Tenants, and their jobs from the upload to the end."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rvp_protocol import wire
+from rvp_protocol.api import AskGrant, State, Submission
+from rvp_protocol.errors import RvpError
+from rvp_protocol.holding import COPIES, Grant
+from rvp_protocol.job import Array, Job, Micros, Span, Stage
+from rvp_protocol.ledger import available_account
+from rvp_protocol.manifests import Upload
+from rvp_protocol.signing import Signed
+from rvp_sim.engine.agenda import Steps
+from rvp_sim.engine.machine import Machine
+from rvp_sim.model import transfers
+from rvp_sim.model.node_shell import NodeShell
+from rvp_sim.model.requests import RETRY_S, ask_tracker
+from rvp_sim.scene import ORIGIN, Scene
+from rvp_sim.truth import Stretch, TrueJob, Work
+from rvp_tracker.core import events
+from rvp_tracker.core.records import CheckpointRecord, JobRecord, JobSpec, LeaseRecord, Share
+
+WORKDIR_BYTES = 64 << 10
+
+
+class Tenant:
+    def __init__(self, scene: Scene, name: str, credit: Micros) -> None:
+        self.machine, self.project = scene.add_machine(name), ORIGIN.name(name)
+        self._scene = scene
+        self.add_credit(
+            credit, lambda _: ask_tracker(scene, events.KeyAdded(self.project, self.machine.id), id)
+        )
+
+    @property
+    def balance(self) -> Micros:
+        return self._scene.judge.balanced.balances[available_account(self.project)]
+
+    def add_credit(self, credit: Micros, then: Callable[[object], object] = id) -> None:
+        """The tracker must be up. An admin does not repeat this blindly, as each time would count."""
+        scene, name = self._scene, self.machine.name
+        assert scene.tracker.process, "credit needs a running tracker"
+        scene.judge.balanced.credited += credit
+        scene.tracker.process.post(events.OpenAccount(name, credit, name, name, bytes(32)), then)
+
+    def submit(
+        self, work: Work, *, tasks: int, stages: int, retries: int, budget: Micros | None
+    ) -> "SubmittedJob":
+        scene = self._scene
+        workdir = Upload(scene.new_manifest(WORKDIR_BYTES), bytes(32))
+        chain = tuple(
+            Stage(
+                name=f"s{index}",
+                command=("work",),
+                needs=(f"s{index - 1}",) if index else (),
+                workdir=workdir,
+                fanout=Array((Span(0, tasks - 1),)) if tasks > 1 else None,
+                retries=retries,
+            )
+            for index in range(stages)
+        )
+        name, key = ORIGIN.name(f"job{len(scene.truth.jobs)}"), scene.random.randbytes(32)
+        spec = Job(name, self.project, scene.tracker.id, key, chain, staged=stages > 1, budget=budget)
+        job = scene.truth.jobs[name] = TrueJob(spec, self.machine.identity.sign(spec), work, budget)
+        return SubmittedJob(scene, self, job)
+
+
+class SubmittedJob:
+    """What its tenant can do with a job, and what a test may want to know of it."""
+
+    def __init__(self, scene: Scene, tenant: Tenant, job: TrueJob) -> None:
+        self.id, self.tenant = job.spec.id, tenant
+        self.tasks = sum(stage.tasks for stage in job.spec.stages)
+        self.acknowledged = False
+        self.refusal: str | None = None
+        """The tracker's answer to the last request, if that was no."""
+        self._scene, self._job = scene, job
+        self._ask_grant()
+
+    def _ask_grant(self) -> None:
+        request = AskGrant(self.tenant.machine.id, tuple(self._job.spec.manifests))
+        ask_tracker(self._scene, events.GrantAsked(self.tenant.project, request), self._on_grant)
+
+    def _on_grant(self, reply: object) -> None:
+        if isinstance(reply, Signed):
+            self._scene.nature.spawn(self._upload(reply.verified_earlier(Grant)))
+        else:
+            self.refusal = str(reply)
+
+    def _upload(self, grant: Grant) -> Steps[None]:
+        scene, [manifest], holdings = self._scene, grant.manifests, []
+        for peer in grant.holders:
+            if holding := (yield from transfers.hold(scene, self.tenant.machine, manifest, [peer.id])):
+                holdings.append(holding)
+            if len(holdings) == COPIES:
+                break
+        if holdings:
+            submission = Submission(self._job.signed, tuple(holdings))
+            ask_tracker(scene, events.JobSubmitted(self.tenant.project, submission), self._on_submitted)
+        else:
+            scene.nature.after(RETRY_S, self._ask_grant)
+
+    def _on_submitted(self, reply: object) -> None:
+        if isinstance(reply, RvpError):
+            self.refusal = str(reply)
+        else:
+            self._scene.judge.durable.job_acknowledged(self.id)
+            self.acknowledged = True
+
+    def cancel(self) -> None:
+        self._once_acknowledged(events.JobCancelled(self.id), self._scene.judge.durable.cancel_acknowledged)
+
+    def resume(self, budget: Micros | None = None) -> None:
+        if budget is not None and self._job.budget is not None:
+            self._job.budget = max(self._job.budget, budget)
+        self._once_acknowledged(partial(self._resumption, budget), id)
+
+    def _resumption(self, budget: Micros | None) -> events.JobResumed:
+        stored = self._scene.tracker.stored
+        [record] = [each for each in stored(JobRecord) if each.id == self.id]
+        [spec] = [each for each in stored(JobSpec) if each.id == self.id]
+        shares = [each for each in stored(Share) if each.job == self.id]
+        saves = [each for each in stored(CheckpointRecord) if each.job == self.id]
+        leases = [each for each in stored(LeaseRecord) if each.job == self.id]
+        return events.JobResumed(record, spec, shares, saves, leases, budget)
+
+    def _once_acknowledged(self, event: object, check: Callable[[str], object]) -> None:
+        scene = self._scene
+
+        def answered(reply: object) -> None:
+            self.refusal = str(reply) if isinstance(reply, RvpError) else None
+            if self.refusal is None:
+                check(self.id)
+
+        if self.acknowledged:
+            ask_tracker(scene, event, answered)
+        elif self.refusal is None:
+            scene.nature.after(0.1, partial(self._once_acknowledged, event, check))
+
+    @property
+    def record(self) -> JobRecord | None:
+        """As last committed."""
+        data = self._scene.tracker.records.get((JobRecord, self.id))
+        return wire.decode(data, JobRecord) if data else None
+
+    @property
+    def state(self) -> State | None:
+        return record.state if (record := self.record) else None
+
+    def is_settled(self) -> bool:
+        return self.acknowledged and not self._scene.judge.durable.is_open(self.id)
+
+    @property
+    def cost(self) -> Micros:
+        return self._scene.judge.balanced.spent[self.id]
+
+    @property
+    def accepted_results(self) -> int:
+        accepted = self._scene.judge.once.accepted
+        return sum(len(accepted[self.id, stage]) for stage in range(len(self._job.spec.stages)))
+
+    @property
+    def attempts(self) -> list[Stretch]:
+        """Each real run of any of its tasks, in the order of their starts."""
+        return self._job.stretches
+
+    @property
+    def running(self) -> list[Stretch]:
+        return [attempt for attempt in self.attempts if attempt.ended_at is None]
+
+    def is_running(self) -> bool:
+        return bool(self.running)
+
+    @property
+    def executor(self) -> Machine:
+        """Of its newest attempt."""
+        return self.attempts[-1].node
+
+    def _backups(self) -> list[Machine]:
+        leases = [attempt.lease.id for attempt in self.running]
+        shells = (machine.process for machine in self._scene.machines.values())
+        return [
+            shell.machine
+            for shell in shells
+            if isinstance(shell, NodeShell) and any(lease in shell.executor.standbys for lease in leases)
+        ]
+
+    def has_backup(self) -> bool:
+        return bool(self._backups())
+
+    @property
+    def backup(self) -> Machine:
+        return self._backups()[0]
+
+    def has_checkpoint(self) -> bool:
+        """Whether a peer holds one of a running attempt's."""
+        return any(save.held for attempt in self.running for save in attempt.saves)

@@ -1,0 +1,108 @@
+"""The tracker's shell: its core, its stored records, and its end of each node's channel."""
+
+from functools import partial
+
+from rvp_protocol import link, wire
+from rvp_protocol.cells import Timing
+from rvp_protocol.effects import Effect, Record, Send
+from rvp_protocol.errors import RvpError
+from rvp_protocol.ids import PeerId
+from rvp_sim.engine.journal import Broken
+from rvp_sim.engine.machine import Process
+from rvp_sim.engine.network import End
+from rvp_sim.promises import no_payload
+from rvp_sim.scene import ORIGIN, Scene
+from rvp_tracker.core import events, machine
+from rvp_tracker.core.records import ReceiptRecord, receipt_key
+from rvp_tracker.core.state import Region
+
+HEARTBEAT_S = 5.0
+FEE_PER_10K = 500
+
+_WELCOME = wire.encode(link.Welcome(HEARTBEAT_S))
+
+
+class TrackerShell(Process):
+    def __init__(self, scene: Scene, timing: Timing) -> None:
+        super().__init__(scene.tracker, scene.agenda, scene.journal, scene.random)
+        self.scene = scene
+        region = Region(self.machine.identity, ORIGIN, "USD", False, FEE_PER_10K, timing)
+        self.state = machine.restore(region, filter(machine.is_live, self.machine.stored(Record)))
+        scene.judge.durable.tracker_restored(self.state, scene.judge.balanced.balances)
+        self.handle = partial(machine.handle, self.state)
+        self.ends: dict[PeerId, End] = {}
+        self._outboxes: dict[PeerId, End] = {}
+        self._unread: dict[End, list[bytes]] = {}
+        self.machine.process = self
+        self.post(events.Started())
+
+    def committed(self, records: list[Record]) -> None:
+        self.scene.judge.tracker_committed(records)
+        for record in records:
+            if isinstance(record, ReceiptRecord) and record.accepted:
+                self.scene.results.setdefault((record.job, record.stage), {})[record.key] = None
+
+    def act(self, effect: Effect) -> None:
+        match effect:
+            case Send(to, message) if to in self._outboxes:
+                self.scene.judge.tracker_sent(self._outboxes[to], message)
+                self._outboxes[to].send(wire.encode(message))
+            case events.HangUp(node) if node in self.ends:
+                self.ends[node].close()
+            case events.Recall(receipt):
+                data = self.machine.records.get((ReceiptRecord, receipt_key(receipt.lease, receipt.number)))
+                self.post(events.Recalled(receipt, wire.decode(data, ReceiptRecord) if data else None))
+
+    def die(self) -> None:
+        super().die()
+        for end in self.ends.values():
+            end.close() if self.machine.powered else end.vanish()
+
+    def new_end(self) -> End:
+        end = End(self.scene.network, self, self._on_message, self._on_close)
+        self._unread[end] = []
+        return end
+
+    def accept(self, end: End) -> None:
+        node = end.other.process.machine
+        if node.id not in self.state.fleet.nodes:
+            raise Broken("durable", f"The tracker has forgotten that {node} joined.", node.name)
+        older, self.ends[node.id] = self.ends.get(node.id), end
+        self._outboxes.pop(node.id, None)
+        if older:
+            older.close()
+        # Once the core has answered, nothing that it meant for an older channel is still on its way.
+        self.post(events.NodeDisconnected(node.id), lambda _: self._listen(node.id, end))
+
+    def _listen(self, node: PeerId, end: End) -> None:
+        unread = self._unread.pop(end)
+        if self.ends.get(node) is end:
+            self._outboxes[node] = end
+            end.close_after_silence(link.MISSED_HEARTBEATS * HEARTBEAT_S)
+            for data in unread:
+                self._on_message(end, data)
+
+    def _on_message(self, end: End, data: bytes) -> None:
+        if end in self._unread:
+            self._unread[end].append(data)
+            return
+        node = end.other.process.machine
+        try:
+            message = wire.decode_any(data, link.FromNode)
+        except RvpError as error:
+            raise Broken("heals", f"The tracker can't read {node}'s message. {error}", node.name) from None
+        if isinstance(message, link.Heartbeat):
+            end.send(_WELCOME)
+            return
+        no_payload.check_message(node, message, len(data))
+        if isinstance(message, link.Hello):
+            self.post(events.NodeConnected(node.id, node.name, message), lambda _: end.send(_WELCOME))
+        else:
+            self.post(events.event_for(node.id, message))
+
+    def _on_close(self, end: End) -> None:
+        node = end.other.process.machine.id
+        if self.ends.get(node) is end:
+            del self.ends[node]
+            self._outboxes.pop(node, None)
+            self.post(events.NodeDisconnected(node))

@@ -1,0 +1,53 @@
+"""A scenario's jobs: when each arrives, and what its tenant does with it later."""
+
+from collections.abc import Callable
+from random import Random
+
+from rvp_protocol.api import State
+from rvp_sim.engine.agenda import Steps
+from rvp_sim.model.tenants import SubmittedJob, Tenant
+from rvp_sim.scenarios.keys import Jobs
+from rvp_sim.scenarios.values import Between
+from rvp_sim.scene import Scene
+from rvp_sim.truth import Work
+
+SPREAD = 0.5
+LOOK_EVERY_S = 1.0
+BUDGET_GROWTH = 10
+
+
+def schedule_jobs(scene: Scene, tenants: list[Tenant], submitted: Callable[[SubmittedJob], None]) -> None:
+    for name, kind in scene.scenario.jobs.items():
+        random = scene.stream(f"jobs/{name}")
+        for _ in range(kind.count.draw_whole(random)):
+            scene.open_requests += 1
+            scene.nature.spawn(
+                _tenant(scene, kind, random.choice(tenants), Random(random.random()), submitted)
+            )
+
+
+def _tenant(
+    scene: Scene, kind: Jobs, tenant: Tenant, random: Random, submitted: Callable[[SubmittedJob], None]
+) -> Steps[None]:
+    yield (kind.at or Between(0, scene.scenario.duration)).draw(random)
+    every_s = kind.checkpoint_every.draw_length(random) if kind.checkpoint_every else None
+    work = Work(kind.run.draw_length(random), SPREAD, every_s, kind.fail, random.random() < kind.poison)
+    budget = round(kind.budget.draw_length(random)) if kind.budget else None
+    job = tenant.submit(
+        work,
+        tasks=kind.tasks.draw_whole(random),
+        stages=kind.stages.draw_whole(random),
+        retries=kind.retries.draw_whole(random),
+        budget=budget,
+    )
+    submitted(job)
+    if kind.cancel_after:
+        yield kind.cancel_after.draw(random)
+        job.cancel()
+    if kind.resume_after:
+        while not (job.refusal or (job.state or State.QUEUED).ended):
+            yield LOOK_EVERY_S
+        if job.state in (State.CANCELLED, State.STOPPED):
+            yield kind.resume_after.draw(random)
+            job.resume(budget and BUDGET_GROWTH * budget)
+    scene.open_requests -= 1

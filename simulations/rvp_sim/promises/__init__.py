@@ -1,0 +1,1 @@
+"""The promises, each checked as the run goes against what really happened."""

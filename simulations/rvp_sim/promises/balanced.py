@@ -1,0 +1,61 @@
+"""balanced: the ledger sums to zero, no tenant goes below zero, and no job spends past its budget."""
+
+from collections import Counter
+
+from rvp_protocol.ids import Id
+from rvp_protocol.job import Micros
+from rvp_protocol.ledger import OUTSIDE, Entry, Kind, held_account
+from rvp_sim.engine.journal import Broken
+from rvp_sim.truth import Truth
+from rvp_tracker.core.records import Account, JobRecord
+
+
+class Balanced:
+    def __init__(self, truth: Truth) -> None:
+        self.balances: Counter[str] = Counter()
+        """From the entries alone."""
+        self.spent: Counter[Id] = Counter()
+        """By job."""
+        self.credited: Micros = 0
+        """What the admin has really paid in."""
+        self.entries = 0
+        self._truth = truth
+
+    def entry_committed(self, entry: Entry) -> None:
+        name, subject = f"Entry {entry.number}", entry.lease or "tracker"
+        self.entries += 1
+        if entry.number != self.entries:
+            raise Broken("balanced", f"{name} was written where entry {self.entries} belongs.", subject)
+        if sum(amount for _, amount in entry.postings):
+            raise Broken("balanced", f"{name} does not sum to zero.", subject)
+        for account, amount in entry.postings:
+            self.balances[account] += amount
+            if self.balances[account] < (-self.credited if account == OUTSIDE else 0):
+                cause = (
+                    "makes money that nobody paid in" if account == OUTSIDE else f"takes {account} below zero"
+                )
+                raise Broken("balanced", f"{name} {cause}.", subject)
+        if entry.kind is Kind.SETTLE and (lease := self._truth.leases.get(entry.lease or "")):
+            job = self._truth.jobs[lease.lease.job]
+            if sum(amount for _, amount in entry.postings if amount > 0) != (
+                cost := -dict(entry.postings).get(held_account(job.spec.project), 0)
+            ):
+                raise Broken("balanced", f"{name} is not paid from the hold of the job's project.", subject)
+            self.spent[job.spec.id] += cost
+            if job.budget is not None and self.spent[job.spec.id] > job.budget:
+                raise Broken("balanced", f"{name} takes job {job.spec.id} past its budget.", job.spec.id)
+
+    def account_committed(self, account: Account) -> None:
+        if account.balance != self.balances[account.id]:
+            message = f"{account.id} shows {account.balance}; its entries give {self.balances[account.id]}."
+            raise Broken("balanced", message, "tracker")
+
+    def job_committed(self, job: JobRecord) -> None:
+        if job.cost != self.spent[job.id]:
+            message = f"Job {job.id} shows a cost of {job.cost}; its entries give {self.spent[job.id]}."
+            raise Broken("balanced", message, job.id)
+
+    def finish(self) -> None:
+        for account, amount in self.balances.items():
+            if amount and account.startswith(held_account("")):
+                raise Broken("balanced", f"Every job has ended, and {account} still has {amount}.", "tracker")

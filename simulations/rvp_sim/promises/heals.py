@@ -1,0 +1,59 @@
+"""heals: when faults stop, every job ends and all views agree, with no one's help."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rvp_protocol.membership import MemberState
+from rvp_sim.model.fleet import Fleet
+from rvp_sim.model.node_shell import NodeShell
+from rvp_sim.model.tenants import SubmittedJob
+from rvp_sim.model.tracker_shell import TrackerShell
+from rvp_sim.scene import Scene
+
+Ailment = tuple[str, str]
+"""What is not right yet, and the id or name whose events explain it."""
+
+
+def ailments(scene: Scene, fleet: Fleet, jobs: Sequence[SubmittedJob]) -> Iterator[Ailment]:
+    for job in jobs:
+        if not (job.is_settled() or (job.refusal and not job.acknowledged)):
+            yield f"job {job.id} is not settled", job.id
+    if scene.open_requests:
+        yield "a request to the tracker has no answer", "tracker"
+    for shell in fleet.shells:
+        name, state = shell.machine.name, shell.state
+        for lease in (*shell.executor.executions, *state.blocks):
+            yield f"{name} still works on lease {lease}", lease
+        for lease in (*(lease for lease, _ in state.unsettled), *state.stored_blocks):
+            yield f"{name} still waits for the tracker's word on lease {lease}", lease
+        for lease in (*shell.executor.standbys, *state.standbys):
+            yield f"{name} still backs up lease {lease}", lease
+    yield from disagreements(scene, fleet)
+
+
+def disagreements(scene: Scene, fleet: Fleet) -> Iterator[Ailment]:
+    tracker = scene.tracker.process
+    if not isinstance(tracker, TrackerShell):
+        yield "the tracker is down", "tracker"
+        return
+    cells: defaultdict[int, dict[str, NodeShell]] = defaultdict(dict)
+    for node in fleet.nodes:
+        seen, shell = tracker.state.fleet.nodes.get(node.id), node.process
+        if bool(seen and seen.working) == node.disk_lost:
+            yield f"the tracker is wrong about whether {node} is in the pool", node.name
+        elif isinstance(shell, NodeShell) and shell.uplink.welcomed and shell.state.cell.certificate:
+            cells[shell.state.cell.certificate.cell][node.id] = shell
+        elif not node.disk_lost:
+            yield f"{node} is down, or has no tracker or no cell", node.name
+    for cell in cells.values():
+        for shell in cell.values():
+            name, members = shell.machine.name, shell.state.cell.members
+            for peer, other in cell.items():
+                member = members.get(peer)
+                if other is not shell and not (
+                    member and member.state is MemberState.ALIVE and member.boot == other.state.setup.boot
+                ):
+                    yield f"{name} does not see {other.machine} alive", other.machine.name
+            for peer, member in members.items():
+                if peer not in cell and member.state in (MemberState.ALIVE, MemberState.SUSPECT):
+                    yield f"{name} sees {scene.machines[peer]} alive", scene.machines[peer].name

@@ -1,0 +1,55 @@
+"""Hands what the shells commit and send to each promise that it concerns."""
+
+from collections.abc import Mapping
+
+from rvp_protocol.effects import Record
+from rvp_protocol.ids import Id, PeerId
+from rvp_protocol.ledger import Entry
+from rvp_protocol.link import Adopt, Offer
+from rvp_sim.engine.agenda import Agenda
+from rvp_sim.engine.machine import Machine
+from rvp_sim.engine.network import End
+from rvp_sim.promises.balanced import Balanced
+from rvp_sim.promises.consent import Consent
+from rvp_sim.promises.durable import Durable
+from rvp_sim.promises.once import Once
+from rvp_sim.truth import Truth
+from rvp_tracker.core.records import Account, JobRecord, ReceiptRecord
+
+
+class Judge:
+    def __init__(
+        self, truth: Truth, agenda: Agenda, tracker: Machine, machines: Mapping[PeerId, Machine]
+    ) -> None:
+        self.once = Once(truth, agenda)
+        self.balanced = Balanced(truth)
+        self.durable = Durable(tracker, machines)
+        self.consent = Consent(truth, agenda)
+
+    def tracker_committed(self, records: list[Record]) -> None:
+        """Results first, since they are what justifies the payments of the same transaction."""
+        jobs: dict[Id, JobRecord] = {each.id: each for each in records if isinstance(each, JobRecord)}
+        for record in records:
+            if isinstance(record, ReceiptRecord):
+                self.once.receipt_committed(record)
+                if record.job in jobs:
+                    self.durable.receipt_committed(record, jobs[record.job])
+        for job in jobs.values():
+            self.once.job_committed(job)
+            self.durable.job_committed(job)
+        for record in records:
+            if isinstance(record, Entry):
+                self.once.entry_committed(record)
+                self.balanced.entry_committed(record)
+        for record in records:
+            if isinstance(record, Account):
+                self.balanced.account_committed(record)
+        for job in jobs.values():
+            self.balanced.job_committed(job)
+
+    def tracker_sent(self, channel: End, message: object) -> None:
+        self.durable.tracker_sent(message)
+        if isinstance(message, Offer):
+            self.consent.offered(message, channel)
+        elif isinstance(message, Adopt):
+            self.consent.adopted(channel.other.process.machine, message)

@@ -1,0 +1,107 @@
+"""once: one result is accepted, and no stretch of work is paid twice.
+
+A lease may be paid no more than the true time of its stretches that count. One counts in full if its
+result was accepted or was the task's own failure, and up to a checkpoint if one that counts went on from
+it. All count if the job was cancelled or ran out of money meanwhile.
+"""
+
+from collections import Counter, defaultdict
+
+from pyroaring import BitMap
+
+from rvp_protocol.api import State
+from rvp_protocol.effects import Seconds
+from rvp_protocol.ids import Id
+from rvp_protocol.leases import Ending, Receipt, Result
+from rvp_protocol.ledger import Entry, Kind
+from rvp_protocol.prices import cost_of
+from rvp_sim.engine.agenda import Agenda
+from rvp_sim.engine.journal import Broken
+from rvp_sim.truth import Stretch, TrueLease, Truth
+from rvp_tracker.core.records import JobRecord, ReceiptRecord
+
+
+class Once:
+    def __init__(self, truth: Truth, agenda: Agenda) -> None:
+        self.accepted: defaultdict[tuple[Id, int], BitMap] = defaultdict(BitMap)
+        """By job and stage, as is `succeeded`."""
+        self.succeeded: defaultdict[tuple[Id, int], BitMap] = defaultdict(BitMap)
+        self.paid: Counter[Id] = Counter()
+        """By lease."""
+        self.tracker_gained_s: Seconds = 0
+        """By jumps of its clock, which is all that bounds a liar's times."""
+        self._truth, self._agenda = truth, agenda
+        self._compensated: Counter[Id] = Counter()
+        self._counted_us: dict[Stretch, int] = {}
+        self._payable_us: Counter[Id] = Counter()
+        self._interrupted_at: dict[Id, Seconds] = {}
+        self._receipts: dict[str, BitMap] = {}
+
+    def job_committed(self, job: JobRecord) -> None:
+        if job.state in (State.CANCELLED, State.STOPPED):
+            self._interrupted_at[job.id] = self._agenda.now
+        for index, stage in enumerate(job.stages):
+            if stage.succeeded != self.succeeded[job.id, index]:
+                task = (stage.succeeded ^ self.succeeded[job.id, index]).min()
+                message = f"Job {job.id} and its accepted results differ on whether task {task} succeeded."
+                raise Broken("once", message, job.id)
+
+    def receipt_committed(self, record: ReceiptRecord) -> None:
+        stage = record.job, record.stage
+        known = self._receipts.get(record.key, BitMap())  # The row may be written again, with new holders.
+        accepted = record.accepted - known
+        self._receipts[record.key] = record.accepted | known
+        if twice := accepted & self.accepted[stage]:
+            message = f"Task {twice.min()} of job {record.job} has two accepted results."
+            raise Broken("once", message, record.job, record.lease)
+        self.accepted[stage] |= accepted
+        for result in record.signed.verified_earlier(Receipt).results:
+            if result.task in accepted or not (result.succeeded or result.ending is Ending.STOPPED):
+                self._count(self._stretch_of(record.lease, result))
+            if result.task in accepted and result.succeeded:
+                self.succeeded[stage].add(result.task)
+
+    def _stretch_of(self, name: Id, result: Result) -> Stretch:
+        lease = self._truth.leases.get(name)
+        stretch = lease.stretches.get(result.task) if lease else None
+        if stretch is None or (stretch.ending, stretch.succeeded) != (result.ending, result.succeeded):
+            message = f"A result of task {result.task} under lease {name} was taken, and no such run was."
+            raise Broken("once", message, name)
+        return stretch
+
+    def _count(self, stretch: Stretch) -> None:
+        run_us = stretch.run_us
+        while run_us > (counted_us := self._counted_us.get(stretch, -1)):
+            self._counted_us[stretch] = run_us
+            self._payable_us[stretch.lease.id] += run_us - max(counted_us, 0)
+            if stretch.resumed_from is None:
+                return
+            stretch, run_us = stretch.resumed_from.stretch, stretch.resumed_from.run_us
+
+    def _ran_us(self, lease: TrueLease) -> int:
+        now = self._agenda.now
+        if lease.lease.node in self._truth.inflaters and lease.stretches:
+            return int((now - lease.offered_at + self.tracker_gained_s) * 1e6)
+        return sum(stretch.ran_us(now) for stretch in lease.stretches.values())
+
+    def entry_committed(self, entry: Entry) -> None:
+        if entry.kind not in (Kind.SETTLE, Kind.COMPENSATE):
+            return
+        name = entry.lease or ""
+        lease = self._truth.leases.get(name)
+        if lease is None:
+            raise Broken("once", f"Entry {entry.number} pays lease {name}, which nobody was given.", name)
+        totals = self.paid if entry.kind is Kind.SETTLE else self._compensated
+        totals[name] += sum(amount for _, amount in entry.postings if amount > 0)
+        rate, paid = lease.lease.rate, self.paid[name] + self._compensated[name]
+        if paid <= cost_of(self._payable_us[name], rate):
+            return
+        interrupted = lease.offered_at <= self._interrupted_at.get(lease.lease.job, -1)
+        all_counts = interrupted or lease.lease.node in self._truth.inflaters
+        worth = cost_of(self._ran_us(lease), rate)
+        if paid <= worth and not all_counts:
+            paid, worth = self.paid[name], cost_of(self._payable_us[name], rate)
+        # Rounding up happens once for the tenant's part and once for the fees' part.
+        if paid > worth + bool(self._compensated[name]):
+            message = f"Lease {name} was paid {paid} millionths, for work that is worth {worth}."
+            raise Broken("once", message, name, lease.lease.job)

@@ -1,0 +1,182 @@
+"""Running a scenario with a seed, and what comes of it."""
+
+import gc
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+from msgspec import Struct
+
+from rvp_protocol.units import format_money
+from rvp_sim.engine import signatures
+from rvp_sim.engine.describe import describe
+from rvp_sim.engine.journal import Broken, Line
+from rvp_sim.scenarios.keys import Scenario
+from rvp_sim.world import World
+
+TWIN_EVERY = 10
+"""Of many seeds, those divisible by this are run again with other clocks."""
+SEEDS_PER_BATCH = 10
+
+
+class Violation(Struct, frozen=True):
+    promise: str
+    message: str
+    seed: int
+    at_s: float
+    events: list[str]
+
+
+class Tasks(Struct):
+    total: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    attempts: int = 0
+
+
+class Gossip(Struct, frozen=True):
+    """What a node sends to its peers in a second, with all headers, from the opening to the calm phase."""
+
+    mean_bytes_per_s: int = 0
+    most_bytes_per_s: int = 0
+
+
+class Outcome(Struct, frozen=True):
+    seed: int
+    nodes: int
+    digest: str
+    violations: list[Violation]
+    tasks: Tasks
+    jobs: dict[str, int]
+    """By their last state."""
+    cost: str
+    faults: int
+    takeovers: int
+    events: int
+    simulated_s: float
+    gossip: Gossip
+
+
+class Event(Struct, frozen=True):
+    at_s: float
+    machine: str
+    event: str
+
+
+def _play(world: World) -> Gossip:
+    world.open()
+    before = {node: node.peer_bytes for node in world.nodes}
+    world.play()
+    seconds = world.scene.scenario.duration
+    rates = [(node.peer_bytes - sent) / seconds if seconds else 0 for node, sent in before.items()]
+    world.settle()
+    return Gossip(round(sum(rates) / len(rates)), round(max(rates)))
+
+
+def _outcome(world: World, gossip: Gossip, violations: list[Violation]) -> Outcome:
+    scene, tasks = world.scene, Tasks()
+    jobs: dict[str, int] = {}
+    for job in world.jobs:
+        record = job.record
+        state = record.state.value if record else "refused"
+        jobs[state] = jobs.get(state, 0) + 1
+        tasks.total += job.tasks
+        tasks.attempts += len(job.attempts)
+        for stage in record.stages if record else ():
+            tasks.succeeded += len(stage.succeeded)
+            tasks.failed += len(stage.failed)
+    return Outcome(
+        seed=scene.seed,
+        nodes=len(world.nodes),
+        digest=scene.journal.digest(),
+        violations=violations,
+        tasks=tasks,
+        jobs=dict(sorted(jobs.items())),
+        cost=format_money(scene.judge.balanced.spent.total()),
+        faults=scene.counts["faults"],
+        takeovers=scene.counts["takeovers"],
+        events=scene.journal.events,
+        simulated_s=round(world.now, 3),
+        gossip=gossip,
+    )
+
+
+def _run_once(world: World) -> Outcome:
+    try:
+        with signatures.remembering():
+            return _outcome(world, _play(world), [])
+    except Broken as broken:
+        events = world.scene.journal.trail(broken.subjects)
+        if broken.__cause__:
+            events += "".join(traceback.format_exception(broken.__cause__, limit=-4)).splitlines()
+        violation = Violation(broken.promise, broken.message, world.scene.seed, round(world.now, 4), events)
+        return _outcome(world, Gossip(), [violation])
+
+
+def _first_difference(scenario: Scenario, seed: int) -> Violation:
+    """Both twins are run again, since a run that goes well keeps too little to compare."""
+    stories: list[list[Event]] = [[], []]
+    for clocks, story in enumerate(stories):
+        _run_once(_recorded(World(scenario, seed, clocks), story.extend))
+    pairs = list(zip(*stories, strict=False))
+    at = next((index for index, (one, other) in enumerate(pairs) if one != other), len(pairs) - 1)
+    lines = [
+        f"{each.at_s:10.4f}  {each.machine:<8} {each.event}" for each in stories[0][max(at - 20, 0) : at + 1]
+    ]
+    other = stories[1][at]
+    lines += [
+        "With other clocks, in place of the last:",
+        f"{other.at_s:10.4f}  {other.machine:<8} {other.event}",
+    ]
+    message = "The run goes differently when only the machines' clocks are set differently."
+    return Violation("no-clocks", message, seed, other.at_s, lines)
+
+
+def _recorded(world: World, record: Callable[[list[Event]], object]) -> World:
+    journal = world.scene.journal
+
+    def sink(lines: Iterable[Line]) -> None:
+        record([Event(round(at, 6), name, describe(what, journal.names)) for at, name, what in lines])
+
+    journal.sink = sink
+    return world
+
+
+def run(
+    scenario: Scenario, seed: int, *, twin: bool = True, record: Callable[[list[Event]], object] | None = None
+) -> Outcome:
+    """With `twin`, it is run again with other clocks, which must change nothing."""
+    world = World(scenario, seed)
+    outcome = _run_once(_recorded(world, record) if record else world)
+    if (
+        twin
+        and not outcome.violations
+        and _run_once(World(scenario, seed, clocks=1)).digest != outcome.digest
+    ):
+        outcome.violations.append(_first_difference(scenario, seed))
+    return outcome
+
+
+def _run_of_many(scenario: Scenario, seed: int) -> Outcome:
+    return run(scenario, seed, twin=seed % TWIN_EVERY == 0)
+
+
+def collect_less_often() -> None:
+    """A run makes millions of short-lived objects and few cycles."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+
+def run_many(scenario: Scenario, seeds: range, workers: int) -> Iterator[Outcome]:
+    """In the order of the seeds."""
+    if workers == 1:
+        yield from map(partial(_run_of_many, scenario), seeds)
+        return
+    pool = ProcessPoolExecutor(workers, get_context("spawn"), collect_less_often)
+    try:
+        batch = max(1, min(SEEDS_PER_BATCH, len(seeds) // (4 * workers)))
+        yield from pool.map(partial(_run_of_many, scenario), seeds, chunksize=batch)
+    finally:
+        pool.shutdown(cancel_futures=True)

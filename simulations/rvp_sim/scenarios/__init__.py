@@ -1,0 +1,1 @@
+"""Scenarios: their keys, how files are read, and the built-in ones."""

@@ -1,0 +1,161 @@
+"""What a scenario says. Each field is a key of the file, with its default and its limits."""
+
+# ruff: noqa: RUF009  (`_key` only wraps `field`.)
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, TypeVar
+
+from rvp_protocol.jobfile.values import Value
+from rvp_sim.scenarios.values import (
+    Between,
+    Reader,
+    between,
+    choice,
+    duration,
+    money,
+    number,
+    several,
+    text,
+    unknown,
+    whole,
+)
+
+T = TypeVar("T")
+
+VERSION = 1
+MAX_NODES = 2000
+MAX_TIME_S = 30 * 86400
+MAX_ENTRIES = 100
+MAX_TASKS = 2_000_000
+"""Of all jobs together. The simulator remembers each run of each task."""
+
+FAULTS = (
+    *("kill", "crash", "power-off", "stop", "freeze", "sleep", "clock-jump", "lose-disk"),
+    *("partition", "one-way-partition", "reset", "delay", "loss", "duplicates"),
+)
+TARGETS = ("node", "executor", "backup", "tracker", "any")
+LIES = (
+    *("forge-gossip", "replay-gossip", "accuse"),
+    *("false-takeover", "stale-takeover", "inflate", "replay-receipts"),
+)
+
+_ONE = Between.exactly(1)
+_time = duration(0, MAX_TIME_S)
+_times = between(_time)
+_lengths = between(duration(0.001, MAX_TIME_S))
+_amounts = between(money(1, 10**13))
+_chance = number(0, 1)
+
+
+def _key(reader: Reader[Any], default: Any = MISSING) -> Any:
+    return field(default=default, metadata={"read": reader})
+
+
+def section(kind: Callable[..., T]) -> Reader[T]:
+    def read(value: Value, path: str) -> T:
+        known = {each.name: each for each in fields(kind)}  # type: ignore[arg-type]
+        given = value.mapping(path or "A scenario", f"{next(iter(known))}: ...") if value.data else {}
+        for name, each in given.items():
+            if name not in known:
+                raise unknown(each, f"key of {path or 'a scenario'}", name, list(known))
+        for name, key in known.items():
+            if name not in given and key.default is key.default_factory is MISSING:
+                raise value.error(f"{path or 'The scenario'} needs the key '{name}'.")
+        prefix = f"{path}." if path else ""
+        return kind(**{name: known[name].metadata["read"](given[name], prefix + name) for name in given})
+
+    return read
+
+
+def _named(kind: Callable[..., T]) -> Any:
+    def read(value: Value, path: str) -> dict[str, T]:
+        given = value.mapping(path, "a-name: {count: 2}") if value.data else {}
+        if len(given) > MAX_ENTRIES:
+            raise value.error(f"{path} has {len(given)} entries, and may have {MAX_ENTRIES}. Use `count`.")
+        return {name: section(kind)(each, f"{path}.{name}") for name, each in given.items()}
+
+    return field(default_factory=dict, metadata={"read": read})
+
+
+@dataclass(frozen=True, slots=True)
+class Machines:
+    slots: Between = _key(between(whole(1, 64)), _ONE)
+    speed: Between = _key(between(number(0.01, 100)), _ONE)
+    price: Between = _key(between(money(0, 10**9)), Between.exactly(3_600_000))
+    """For an hour of one task."""
+    owners: int | None = _key(whole(1, MAX_NODES), None)
+    """Without it, each node has its own."""
+    churn: str = _key(choice("none", "volunteers", "office", "campus"), "none")
+    churn_speedup: float = _key(number(0.01, 1000), 1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Wires:
+    timing: str = _key(choice("lan", "wan", "either"), "lan")
+    delay: Between = _key(between(duration(0, 10)), Between(0.0002, 0.002))
+    loss: float = _key(number(0, 0.9), 0.0)
+    duplicates: float = _key(_chance, 0.0)
+    mbit_per_s: float = _key(number(0.1, 1e6), 100.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Jobs:
+    count: Between = _key(between(whole(0, 10_000)), _ONE)
+    at: Between | None = _key(_times, None)
+    """Without it, any time within `duration`."""
+    tasks: Between = _key(between(whole(1, 1_000_000)), _ONE)
+    """Of each stage."""
+    stages: Between = _key(between(whole(1, 20)), _ONE)
+    run: Between = _key(_lengths, _ONE)
+    checkpoint_every: Between | None = _key(between(duration(0.1, MAX_TIME_S)), None)
+    fail: float = _key(_chance, 0.0)
+    retries: Between = _key(between(whole(0, 20)), Between.exactly(0))
+    poison: float = _key(_chance, 0.0)
+    """The chance that the job's first task takes down each node that runs it."""
+    budget: Between | None = _key(_amounts, None)
+    cancel_after: Between | None = _key(_times, None)
+    resume_after: Between | None = _key(_times, None)
+    """From when it is cancelled or out of money. It is resumed once, with ten times the budget."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    kind: str = _key(choice(*FAULTS))
+    target: str = _key(choice(*TARGETS), "node")
+    count: Between = _key(between(whole(0, 10_000)), _ONE)
+    at: Between | None = _key(_times, None)
+    lasts: Between = _key(_lengths, Between(1, 30))
+    share: Between = _key(between(_chance), Between(0.1, 0.5))
+    """Of the nodes that a partition cuts off with its target, or of the messages lost or doubled."""
+    by: Between = _key(_lengths, Between(0.1, 2))
+    """The most that a message is delayed, or how far a clock jumps."""
+
+
+@dataclass(frozen=True, slots=True)
+class Liars:
+    count: Between = _key(between(whole(0, MAX_NODES)), Between.exactly(0))
+    lies: tuple[str, ...] = _key(several(choice(*LIES)), LIES)
+    every: Between = _key(between(duration(0.01, MAX_TIME_S)), Between(0.5, 5))
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    version: int = _key(whole(VERSION, VERSION))
+    about: str = _key(text, "")
+    nodes: Between = _key(between(whole(1, MAX_NODES)), Between.exactly(4))
+    duration: float = _key(_time, 60.0)
+    """Of arrivals and faults. The calm phase follows."""
+    calm: float = _key(_time, 3600.0)
+    """The longest that it may take to heal."""
+    tenants: int = _key(whole(1, 1000), 1)
+    credit: Between = _key(_amounts, Between.exactly(10**12))
+    machines: Machines = _key(section(Machines), Machines())
+    network: Wires = _key(section(Wires), Wires())
+    jobs: Mapping[str, Jobs] = _named(Jobs)
+    faults: Mapping[str, Fault] = _named(Fault)
+    liars: Liars = _key(section(Liars), Liars())
+
+    @property
+    def most_tasks(self) -> int:
+        return int(sum(each.count.most * each.stages.most * each.tasks.most for each in self.jobs.values()))

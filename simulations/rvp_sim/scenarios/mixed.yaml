@@ -1,0 +1,42 @@
+version: 1
+about: Small and short, with every fault and every kind of job, for runs of many seeds
+nodes: 3..5
+duration: 24s
+calm: 30m
+tenants: 2
+credit: 0.05..1000  # A second of one task costs about 0.001.
+
+machines: {slots: 1..2, speed: 0.7..2, price: 3..4}
+network: {timing: either, delay: 1ms..10ms}
+
+jobs:
+  tiny: {count: 0..1, at: 0s..20s, tasks: 5..60, run: 5ms..100ms}
+  long: {count: 0..1, at: 0s..10s, tasks: 1..2, run: 4s..15s}
+  checkpointing: {count: 1, at: 0s..6s, tasks: 1..2, run: 8s..20s, checkpoint_every: 1s..5s}
+  failing: {count: 0..1, at: 0s..15s, tasks: 1..3, run: 100ms..6s, fail: 50%, retries: 0..2, checkpoint_every: 2s}
+  staged: {count: 0..1, at: 0s..15s, stages: 2..3, tasks: 1..3, run: 50ms..3s}
+  tight:
+    {count: 0..1, at: 0s..8s, tasks: 1..3, run: 1s..8s, checkpoint_every: 2s, budget: 0.002..0.02, resume_after: 0s..4s}
+  cancelled:
+    {count: 0..1, at: 0s..8s, tasks: 1..2, run: 2s..10s, checkpoint_every: 2s, cancel_after: 0s..8s, resume_after: 0s..4s}
+  poisoned: {count: 0..1, at: 0s..10s, tasks: 1..3, run: 100ms..5s, poison: 10%}
+
+faults:
+  killed: {kind: kill, target: executor, count: 0..1, lasts: 100ms..20s}
+  tracker-killed: {kind: kill, target: tracker, count: 0..1, lasts: 100ms..30s}
+  crashes: {kind: crash, target: any, count: 0..2, lasts: 100ms..10s}
+  tracker-crashes: {kind: crash, target: tracker, count: 0..1, lasts: 100ms..10s}
+  power: {kind: power-off, target: any, count: 0..1, lasts: 1s..30s}
+  stopped: {kind: stop, target: executor, count: 0..1, lasts: 100ms..10s}
+  frozen: {kind: freeze, target: any, count: 0..1, lasts: 500ms..20s}
+  asleep: {kind: sleep, target: executor, count: 0..1, lasts: 1s..30s}
+  clocks: {kind: clock-jump, target: any, count: 0..2, by: 1s..1d}
+  disk: {kind: lose-disk, target: node, count: 0..1, lasts: 1s..10s}
+  split: {kind: partition, target: any, count: 0..1, lasts: 1s..30s}
+  deaf: {kind: one-way-partition, target: any, count: 0..1, lasts: 1s..30s}
+  resets: {kind: reset, target: any, count: 0..1}
+  slow: {kind: delay, count: 0..1, by: 50ms..2s, lasts: 1s..10s}
+  lossy: {kind: loss, count: 0..1, share: 5%..40%, lasts: 1s..20s}
+  doubled: {kind: duplicates, count: 0..1, share: 10%..50%, lasts: 5s..20s}
+
+liars: {count: 0..1, every: 500ms..4s}

@@ -1,0 +1,120 @@
+"""What really happened: what tenants signed, what was leased and appointed, and what ran for how long.
+
+The model writes it, and the promises are judged by it. No core can read it, and nothing in it comes from
+a core's own bookkeeping.
+"""
+
+from dataclasses import dataclass, field
+from random import Random
+
+from rvp_protocol.effects import Seconds
+from rvp_protocol.ids import Hash, Id, PeerId
+from rvp_protocol.job import Job, Micros
+from rvp_protocol.leases import Ending, Lease
+from rvp_protocol.manifests import Manifest
+from rvp_protocol.signing import Signed
+from rvp_sim.engine.machine import Machine
+from rvp_sim.engine.network import End
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """How a job's tasks behave."""
+
+    run_s: Seconds
+    """On a machine of speed 1."""
+    spread: float = 0.0
+    """Tasks differ from that by up to this part of it."""
+    checkpoint_every_s: Seconds | None = None
+    fail: float = 0.0
+    poison: bool = False
+
+    def length_s(self, job: Id, stage: int, task: int) -> Seconds:
+        if not self.spread:
+            return self.run_s
+        return self.run_s * (1 + self.spread * Random(f"{job}/{stage}/{task}").uniform(-1, 1))
+
+
+@dataclass(slots=True, eq=False)
+class TrueJob:
+    spec: Job
+    signed: Signed[Job]
+    work: Work
+    budget: Micros | None
+    """The highest that its tenant has asked for."""
+    stretches: list["Stretch"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Stretch:
+    """One run of one task."""
+
+    node: Machine
+    lease: Lease
+    task: int
+    started_at: Seconds
+    awake_from_s: Seconds
+    resumed_from: "Save | None"
+    ended_at: Seconds | None = None
+    run_us: int = 0
+    """Once it has ended."""
+    ending: Ending | None = None
+    """None if it is running, or went down with its node."""
+    succeeded: bool = False
+    saves: list["Save"] = field(default_factory=list)
+
+    @property
+    def placed_by(self) -> str:
+        return "peers" if self.lease.epoch else "tracker"
+
+    @property
+    def resumed(self) -> bool:
+        return self.resumed_from is not None
+
+    @property
+    def outcome(self) -> str:
+        if self.ending is None:
+            return "running" if self.ended_at is None else "lost"
+        return "stopped" if self.ending is Ending.STOPPED else "succeeded" if self.succeeded else "failed"
+
+    def ran_us(self, now: Seconds) -> int:
+        if self.ended_at is not None:
+            return self.run_us
+        return int((self.node.awake_s(now) - self.awake_from_s) * 1e6)
+
+    def end(self, now: Seconds, ending: Ending | None, *, succeeded: bool = False) -> None:
+        self.run_us = self.ran_us(now)
+        self.ended_at, self.ending, self.succeeded = now, ending, succeeded
+
+
+@dataclass(slots=True, eq=False)
+class Save:
+    stretch: Stretch
+    manifest: Manifest
+    run_us: int
+    done_s: Seconds
+    """Of the task's length."""
+    held: bool = False
+    """By a peer."""
+
+
+@dataclass(slots=True, eq=False)
+class TrueLease:
+    """One that the tracker offered, or that an appointment would become."""
+
+    lease: Lease
+    offered_at: Seconds
+    """Of the tracker's lease that it descends from."""
+    channel: End | None = None
+    """The tracker's end of the one that it was offered on."""
+    before: "TrueLease | None" = None
+    stretches: dict[int, Stretch] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Truth:
+    jobs: dict[Id, TrueJob] = field(default_factory=dict)
+    leases: dict[Id, TrueLease] = field(default_factory=dict)
+    saves: dict[Hash, Save] = field(default_factory=dict)
+    inflaters: dict[PeerId, None] = field(default_factory=dict)
+    """Liars that report more time than they ran."""
