@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from rvp_data.store import MAX_CHUNK_BYTES, ChunkStore
+from rvp_data.store import MAX_CHUNK_BYTES, ChunkSink, ChunkStore
 from rvp_protocol import wire
 from rvp_protocol.errors import BadInput, Refused
 from rvp_protocol.ids import Hash
@@ -31,7 +31,7 @@ class Index(Struct, frozen=True):
         return self.listing + self.content
 
 
-def write_index(store: ChunkStore, index: Index) -> Manifest:
+def write_index(store: ChunkSink, index: Index) -> Manifest:
     data = wire.encode(index)
     return Manifest(store.add(data), len(data) + sum(chunk.size_bytes for chunk in index.chunks))
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from rvp_data import keys
 from rvp_data.index import MAX_CHUNKS, MAX_LISTING_CHUNKS, ChunkRef, Index, write_index
 from rvp_data.paths import MAX_ENTRIES, MAX_LINK_BYTES, check_path, parent, shown, to_bytes, to_text
-from rvp_data.store import ChunkStore
+from rvp_data.store import ChunkSink, ChunkStore
 from rvp_protocol import wire
 from rvp_protocol.errors import BadInput
 from rvp_protocol.ids import Key
@@ -104,7 +104,7 @@ def entries_of(rows: Iterable[Row]) -> list[Entry]:
     return entries
 
 
-def write_listing(store: ChunkStore, secret: Key, listing: Listing, content: Iterable[ChunkRef]) -> Upload:
+def write_listing(store: ChunkSink, secret: Key, listing: Listing, content: Iterable[ChunkRef]) -> Upload:
     """Store the listing and the index, which completes a manifest."""
     plain = memoryview(wire.encode(listing))
     if len(plain) > MAX_LISTING_BYTES:

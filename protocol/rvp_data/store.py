@@ -5,6 +5,7 @@ and only a read-only chunk is believed unread. Losing that mark costs one more c
 """
 
 import os
+import re
 import stat
 import threading
 import time
@@ -12,6 +13,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from blake3 import blake3
 
@@ -20,6 +22,7 @@ from rvp_protocol.ids import Hash
 
 MAX_CHUNK_BYTES = 8 << 20
 
+_CHUNK_NAME = re.compile("[0-9a-f]{64}")
 _MAX_REMEMBERED = 50_000
 _ABANDONED_AFTER_S = 3600
 
@@ -31,9 +34,17 @@ class MissingChunk(RvpError):
     """The store lacks a chunk, or had only a damaged copy. Fetch it and try again."""
 
 
+class ChunkSink(Protocol):
+    """All that writing a tree needs of a store."""
+
+    def add(self, data: bytes) -> Hash: ...
+
+
 class ChunkStore:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
+        self.annex: ChunkStore | None = None
+        """Its chunks come and go. `get` finds them, and `has` does not, so nothing here relies on them."""
         self._incoming = directory / "incoming"
         self._incoming.mkdir(parents=True, exist_ok=True)
         self._unsynced_parents = [str(directory.parent)]
@@ -45,13 +56,21 @@ class ChunkStore:
         try:
             status = os.stat(self._path(id))
             if not (_is_durable(status) or self._checked_sizes.get(id) == status.st_size):
-                self.get(id)
+                self._get_own(id)
         except (FileNotFoundError, MissingChunk):
             return False
         return True
 
     def get(self, id: Hash) -> bytes:
         """The chunk, checked against its name. A damaged copy is removed."""
+        try:
+            return self._get_own(id)
+        except MissingChunk:
+            if self.annex and self.annex.has(id):
+                return self.annex.get(id)
+            raise
+
+    def _get_own(self, id: Hash) -> bytes:
         path = self._path(id)
         try:
             with open(path, "rb", buffering=0) as file:
@@ -88,10 +107,18 @@ class ChunkStore:
                 paths.append(path)
         if not paths:
             return
-        list(_syncers.map(_fsync, [str(self.directory), *self._unsynced_parents, *paths]))
+        list(_syncers.map(fsync_path, [str(self.directory), *self._unsynced_parents, *paths]))
         self._unsynced_parents = []
         for path in paths:
             os.chmod(path, 0o400)
+
+    def ids(self) -> list[Hash]:
+        return [bytes.fromhex(name) for name in os.listdir(self.directory) if _CHUNK_NAME.fullmatch(name)]
+
+    def remove(self, id: Hash) -> None:
+        self._checked_sizes.pop(id, None)
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(id))
 
     def _write(self, id: Hash, data: bytes) -> None:
         if len(data) > MAX_CHUNK_BYTES:
@@ -137,7 +164,7 @@ def _is_durable(status: os.stat_result) -> bool:
     return not status.st_mode & stat.S_IWUSR
 
 
-def _fsync(path: str) -> None:
+def fsync_path(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

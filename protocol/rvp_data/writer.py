@@ -17,7 +17,7 @@ from rvp_data.index import MAX_CHUNKS, ChunkRef
 from rvp_data.listing import Entry, Listing, rows_of, write_listing
 from rvp_data.paths import check_path, check_totals, join, parent, shown, to_bytes, to_text
 from rvp_data.scan import Found, Scan, scan_as, unreadable
-from rvp_data.store import ChunkStore
+from rvp_data.store import ChunkSink
 from rvp_protocol.errors import BadInput
 from rvp_protocol.ids import Hash, Key
 from rvp_protocol.manifests import Upload
@@ -39,7 +39,7 @@ class TreeWriter:
     """
 
     def __init__(
-        self, store: ChunkStore, secret: Key, on_progress: Callable[[int], None] | None = None
+        self, store: ChunkSink, secret: Key, on_progress: Callable[[int], None] | None = None
     ) -> None:
         self._store = store
         self._secret = secret
@@ -67,6 +67,21 @@ class TreeWriter:
     def add_path(self, path: str, source: Path) -> None:
         """A file, a link, or a folder with all that is in it. Path "" puts a folder's contents at the top."""
         self.add_scanned(scan_as(path, source))
+
+    def add_folder(self, path: str) -> None:
+        with self._all_or_nothing():
+            self._add_folder(path)
+
+    def add_link(self, path: str, target: str) -> None:
+        with self._all_or_nothing():
+            path = self._claim(path)
+            self._entries[path] = Entry(path, "link", target=target)
+
+    def add_open_file(self, path: str, file: BinaryIO) -> None:
+        """A regular file that the caller has opened, and has not read yet."""
+        with self._all_or_nothing():
+            status = os.fstat(file.fileno())
+            self._add_content(self._claim(path, status.st_size), file, status, path)
 
     def add_scanned(self, scan: Scan, folder: str = "") -> None:
         with self._all_or_nothing():
@@ -122,14 +137,17 @@ class TreeWriter:
             status = os.fstat(file.fileno())
             if (status.st_dev, status.st_ino) != found.identity or not stat.S_ISREG(status.st_mode):
                 raise BadInput(f"{shown(found.source)} was replaced while it was being read. Try again.")
-            executable = bool(status.st_mode & stat.S_IXUSR)
-            if status.st_size >= SMALL_FILE_BYTES:
-                self._add_large(path, self._cut(file, found.source), executable)
-                return
-            try:
-                data = file.read(status.st_size)
-            except OSError as error:
-                raise unreadable(found.source, error) from None
+            self._add_content(path, file, status, found.source)
+
+    def _add_content(self, path: str, file: BinaryIO, status: os.stat_result, source: str) -> None:
+        executable = bool(status.st_mode & stat.S_IXUSR)
+        if status.st_size >= SMALL_FILE_BYTES:
+            self._add_large(path, self._cut(file, source), executable)
+            return
+        try:
+            data = file.read(status.st_size)
+        except OSError as error:
+            raise unreadable(source, error) from None
         self._add_small(path, data, executable)
 
     def _add_small(self, path: str, data: bytes, executable: bool) -> None:

@@ -19,6 +19,7 @@ async def ask_to_hold(
     holder: Peer,
     request: HoldUpload | HoldResults,
     on_progress: Callable[[int], None] = lambda done_bytes: None,
+    on_report: Callable[[], None] = lambda: None,
 ) -> Signed[Holding]:
     """The holder fetches from `host`, which must be serving the chunks. Its acknowledgement is checked."""
     async with await host.open(holder, HOLD) as channel:
@@ -30,6 +31,7 @@ async def ask_to_hold(
                 if reply.holding.verify(Holding, holder.id).manifest != request.manifest:
                     raise Refused(f"Node {short(holder.id)} acknowledged other data than it was given.")
                 return reply.holding
+            on_report()
             if done_bytes < reply.done_bytes <= request.manifest.size_bytes:
                 done_bytes, stalled = reply.done_bytes, 0
                 on_progress(done_bytes)

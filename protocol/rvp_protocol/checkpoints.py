@@ -31,6 +31,11 @@ class Checkpoint(Struct, frozen=True):
         return self.from_us + self.run_us
 
 
+def series_name(lease: Id, task: int) -> str:
+    """Saves supersede only those of the same lease, so one attempt can't push out another's."""
+    return f"{lease}.{task}"
+
+
 def holders_of(signed: Signed[Checkpoint]) -> tuple[PeerId, ...]:
     """The peer first, since a checkpoint is mostly wanted when its executor is gone."""
     holding = signed.verified_earlier(Checkpoint).holding

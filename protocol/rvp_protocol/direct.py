@@ -36,6 +36,8 @@ class HoldResults(Message, frozen=True):
 
     manifest: Manifest
     mandate: Mandate
+    checkpoint_of: Task | None = None
+    """It then supersedes the older saves of this task under this lease."""
 
 
 class HoldProgress(Message, frozen=True):

@@ -1,7 +1,7 @@
 /* serve FILE_LIMIT_BYTES
  *
  * A request is a `struct request`, then the arguments and the variables, each ended by a NUL, in as many packets
- * as it takes. Each packet in reply starts with its kind.
+ * as it takes. While its task runs, a packet of one byte is an order. Each packet in reply starts with its kind.
  *
  * Tasks have this process's uid. They can't signal it, because it is PID 1; nor read or trace it, because it is not
  * dumpable; nor change what it hands down, because seccomp.py refuses that.
@@ -26,7 +26,9 @@
 
 #define PACKET_BYTES 65536
 
-enum kind { READY, STDOUT, STDERR, ENDED };
+enum kind { READY, STDOUT, STDERR, ENDED, PAUSED };
+enum order { PAUSE = 'P', RESUME = 'R', TERMINATE = 'T' };
+enum manner { ORDERLY, FAILED, KILLED };
 enum { CANNOT_RUN = 126, NOT_FOUND = 127, SIGNALLED = 128, RUNNING = -1 };
 
 struct request {
@@ -35,6 +37,8 @@ struct request {
 
 static char packet[PACKET_BYTES];
 static int child_signals;
+static bool terminating;
+static enum manner manner; /* The worst way in which the task, or after TERMINATE any of its processes, ended. */
 
 static void reply(enum kind kind, size_t length) {
     packet[0] = kind;
@@ -51,7 +55,10 @@ static size_t receive(char *into, size_t room) {
 /* One block to free: the arguments, NULL, the variables, NULL, and the text that they point into. */
 static char **receive_task(char ***variables) {
     struct request request;
-    size_t have = receive(packet, sizeof packet) - sizeof request;
+    size_t have;
+    while ((have = receive(packet, sizeof packet)) < sizeof request) {
+    } /* An order for a task that had just ended. */
+    have -= sizeof request;
     memcpy(&request, packet, sizeof request);
     size_t pointers = (size_t)request.arguments + request.variables + 2;
     char **strings = malloc(pointers * sizeof *strings + request.text_bytes);
@@ -113,21 +120,49 @@ static bool relay(int pipe, enum kind kind) {
     return length > 0;
 }
 
-/* Reaps whatever has ended. Returns the task's exit code if it was among them. */
-static int reap(pid_t task) {
+/* A shell passes its child's death on as an exit code, so the code decides. */
+static void note_manner(int code) {
+    if (code == 0 || (terminating && code == SIGNALLED + SIGTERM))
+        return;
+    if (code > SIGNALLED && code < SIGNALLED + NSIG)
+        manner = KILLED;
+    else if (manner == ORDERLY)
+        manner = FAILED;
+}
+
+/* Reaps whatever has ended, and notes the task's exit code if it was among them. False if no process is left. */
+static bool reap(pid_t task, int *exit_code) {
     struct signalfd_siginfo signal;
     must(read(child_signals, &signal, sizeof signal), "read a signal");
     int status;
-    for (pid_t child; (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+    pid_t child;
+    while ((child = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        int code = WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
         if (child == task)
-            return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
-    return RUNNING;
+            *exit_code = code;
+        if (child == task || terminating)
+            note_manner(code);
+    }
+    return child == 0;
+}
+
+static void obey(void) {
+    char order;
+    receive(&order, 1);
+    if (order == PAUSE) {
+        kill(-1, SIGSTOP);
+        reply(PAUSED, 0);
+        return;
+    }
+    if (order == TERMINATE) {
+        terminating = true;
+        kill(-1, SIGTERM);
+    }
+    kill(-1, SIGCONT);
 }
 
 static void kill_leftovers(void) {
-    /* Every other process here descends from this one. Ask first, since kill(-1) visits all of the host's. */
-    if (waitpid(-1, NULL, WNOHANG | __WALL) < 0)
-        return;
+    manner = KILLED;
     kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0) {
     }
@@ -138,20 +173,25 @@ static int follow(pid_t task, int stdout_pipe, int stderr_pipe) {
         {.fd = child_signals, .events = POLLIN},
         [STDOUT] = {.fd = stdout_pipe, .events = POLLIN},
         [STDERR] = {.fd = stderr_pipe, .events = POLLIN},
-        {.fd = NODE, .events = POLLRDHUP},
+        {.fd = NODE, .events = POLLIN | POLLRDHUP},
     };
     int exit_code = RUNNING;
-    while (exit_code == RUNNING) {
+    bool any_left = true;
+    /* A shell dies of SIGTERM at once, while the program that it started is still saving. */
+    while (exit_code == RUNNING || (terminating && any_left)) {
         must(poll(sources, 4, -1), "wait for the task");
-        if (sources[3].revents)
+        if (sources[3].revents & ~POLLIN)
             _exit(0);
+        if (sources[3].revents)
+            obey();
         for (enum kind kind = STDOUT; kind <= STDERR; kind++)
             if (sources[kind].revents)
                 relay(sources[kind].fd, kind);
         if (sources[0].revents)
-            exit_code = reap(task);
+            any_left = reap(task, &exit_code);
     }
-    kill_leftovers();
+    if (any_left) /* Every other process here descends from this one, and kill(-1) visits all of the host's. */
+        kill_leftovers();
     while (relay(stdout_pipe, STDOUT) | relay(stderr_pipe, STDERR)) {
     }
     return exit_code;
@@ -169,11 +209,14 @@ static void serve_one(void) {
     open_pipe(out);
     open_pipe(err);
     char **variables, **arguments = receive_task(&variables);
+    terminating = false;
+    manner = ORDERLY;
     pid_t task = spawn(arguments, variables, out[1], err[1]);
     int exit_code = task < 0 ? report_not_started(arguments[0], errno) : follow(task, out[0], err[0]);
     packet[1] = exit_code;
     packet[2] = kernel_state_changed();
-    reply(ENDED, 2);
+    packet[3] = manner;
+    reply(ENDED, 3);
     free(arguments);
     for (int end = 0; end < 2; end++) {
         close(out[end]);

@@ -1,9 +1,21 @@
 """Runs commands in a warm sandbox, one after another. It knows nothing of the network or of money."""
 
+from rvp_sandbox.checkpoints.contract import Draft, Saves
 from rvp_sandbox.contract import Ending, Limits, Outcome, SandboxError
 from rvp_sandbox.isolation import Isolation
 from rvp_sandbox.sandbox import Sandbox
 from rvp_sandbox.stop import StopSignal
 from rvp_sandbox.trees import remove_tree
 
-__all__ = ["Ending", "Isolation", "Limits", "Outcome", "Sandbox", "SandboxError", "StopSignal", "remove_tree"]
+__all__ = [
+    "Draft",
+    "Ending",
+    "Isolation",
+    "Limits",
+    "Outcome",
+    "Sandbox",
+    "SandboxError",
+    "Saves",
+    "StopSignal",
+    "remove_tree",
+]

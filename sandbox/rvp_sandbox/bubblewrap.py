@@ -33,12 +33,18 @@ class Bubblewrap:
         self._program = os.path.abspath(program)
         self._image = image
         self._filters = seccomp.filters()
-        self.env = {"HOME": HOME, "TMPDIR": "/tmp", "RVP_OUT": "/out", **image.env}
+        self.env = {
+            "HOME": HOME,
+            "TMPDIR": "/tmp",
+            "RVP_OUT": "/out",
+            "RVP_CHECKPOINT": "/checkpoint",
+            **image.env,
+        }
 
     def start(
         self, folder: Path, owner: int | None, limits: Limits, cgroup: Cgroup, node: socket, errors: BinaryIO
     ) -> subprocess.Popen[bytes]:
-        """`folder` holds job, out, tmp and in. `owner` is the host uid to run as, if it is not our own."""
+        """`folder` holds what is mounted. `owner` is the host uid to run as, if it is not our own."""
         with ExitStack() as stack:
             passed: list[int] = []
 
@@ -89,6 +95,6 @@ def _kernel_mounts(limits: Limits) -> list[str]:
 
 def _own_mounts(folder: Path) -> list[str]:
     mounts = ["--ro-bind", str(folder / "in"), "/in"]
-    for name in ("job", "out", "tmp"):
+    for name in ("job", "out", "tmp", "checkpoint"):
         mounts += ["--bind", str(folder / name), f"/{name}"]
     return [*mounts, "--symlink", "../tmp", "/var/tmp", "--remount-ro", "/", "--chdir", "/job"]

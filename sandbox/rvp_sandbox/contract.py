@@ -15,6 +15,7 @@ class Limits:
     disk_bytes: int
     processes: int = 1024
     log_bytes: int = 1 << 30  # stdout and stderr together, per task
+    timeout_grace_s: float = 10.0  # from a timeout to SIGKILL
 
 
 class Ending(StrEnum):

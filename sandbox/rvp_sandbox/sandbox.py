@@ -10,15 +10,19 @@ from pathlib import Path
 
 from rvp_sandbox.bubblewrap import Bubblewrap
 from rvp_sandbox.cgroup_tree import CgroupTree
+from rvp_sandbox.checkpoints.contract import Manner, Saves
+from rvp_sandbox.checkpoints.folder import CheckpointFolder
 from rvp_sandbox.contract import Ending, Limits, Outcome, SandboxError, machine_faults
 from rvp_sandbox.disk import DiskWatchdog, ended_over_limit
+from rvp_sandbox.grace import TICK_S, Grace
 from rvp_sandbox.outputs import move_outputs
-from rvp_sandbox.runner import ENDED, STDOUT, Runner, encode_request
+from rvp_sandbox.runner import ENDED, PAUSED, STDERR, STDOUT, Runner, encode_request
 from rvp_sandbox.scratch import Scratch
 from rvp_sandbox.stop import StopSignal
 from rvp_sandbox.trees import remove_tree
 
 _CHECK_INTERVAL_S = 0.1
+_MANNERS = tuple(Manner)
 _CANNOT_RUN = 126
 _KILLED = 128 + signal.SIGKILL
 _FILE_TOO_LARGE = 128 + signal.SIGXFSZ
@@ -36,11 +40,12 @@ class _Log:
         self.room_bytes -= len(packet) - 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _End:
     ending: Ending
     exit_code: int = _KILLED
     reusable: bool = False
+    manner: Manner = Manner.KILLED
 
 
 class Sandbox:
@@ -72,6 +77,7 @@ class Sandbox:
             path.mkdir()
             path.chmod(0o755)
         self._scratch = Scratch(folder, workdir, owner)
+        self._checkpoints = CheckpointFolder(self._scratch)
         try:
             self._scratch.reset()
             self._warm_runner()
@@ -88,6 +94,7 @@ class Sandbox:
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
         stop: StopSignal,
+        saves: Saves | None = None,
     ) -> Outcome:
         """Run one task, afresh. Returns, or passes on a callback's error, when no process of it is left."""
         with self._lock:
@@ -102,14 +109,18 @@ class Sandbox:
                 return Outcome(Ending.EXITED, _CANNOT_RUN, 0, 0, 0)
             log = _Log(on_stdout, on_stderr, self._limits.log_bytes)
             try:
-                runner, started = self._start(request)
-                return self._finish(
-                    runner, self._follow(runner, log, stop, started + timeout_s), log, started
-                )
+                runner, started = self._start(request, saves, log)
+                end = self._follow(runner, log, stop, started + timeout_s)
+                outcome = self._finish(runner, end, log, started)
+                if outcome.exit_code or outcome.ending is not Ending.EXITED:
+                    self._save_last(end, outcome, log, stop)
+                return outcome
             except BaseException:
                 self._drop_runner()
                 self._scratch.notice_changes()
                 raise
+            finally:
+                self._checkpoints.end()
 
     def collect(self, target: Path, globs: Sequence[str] = ()) -> bool:
         """Move the last task's $RVP_OUT, and what `globs` match under /job, into the new folder `target`.
@@ -152,18 +163,19 @@ class Sandbox:
         if runner is not None:
             runner.close()
 
-    def _start(self, request: bytes) -> tuple[Runner, float]:
+    def _start(self, request: bytes, saves: Saves | None, log: _Log) -> tuple[Runner, float]:
         with machine_faults("prepare a sandbox"):
             self._scratch.reset()
             was_warm = self._runner is not None
             runner = self._warm_runner()
+            self._checkpoints.begin(saves, log.on_stderr)
             runner.cgroup.reset_peak()
             started = time.monotonic()
             # A new runner can only have died of this request, which `_follow` then finds.
             if runner.send(request) or not was_warm:
                 return runner, started
             self._drop_runner()  # Something on the host killed it while it was idle.
-        return self._start(request)
+        return self._start(request, saves, log)
 
     def _follow(self, runner: Runner, log: _Log, stop: StopSignal, deadline: float) -> _End:
         """Pass on the task's output until it ends or has to be ended."""
@@ -171,35 +183,51 @@ class Sandbox:
         sources.register(runner, select.POLLIN)
         sources.register(stop, select.POLLIN)
         watchdog = None
+        grace: Grace | None = None
         now = time.monotonic()
         next_check = now + _CHECK_INTERVAL_S
         try:
             while True:
-                ready = sources.poll(max(min(deadline, next_check) - now, 0) * 1000)
-                if stop.is_set() or self._closed:
-                    return _End(Ending.STOPPED)
+                wake_at = min(now + TICK_S if grace else deadline, next_check)
+                ready = sources.poll(max(wake_at - now, 0) * 1000)
+                if not stop.has_grace or self._closed:
+                    return _End(grace.ending if grace else Ending.STOPPED)
+                if not grace and stop.is_set():
+                    grace = Grace(Ending.STOPPED, runner, time.monotonic(), stop.kill_at)
+                    sources.unregister(stop)
+                    continue
                 if ready:
                     packet = runner.receive()
                     if not packet:
-                        return _End(Ending.EXITED)
+                        return _End(grace.ending if grace else Ending.EXITED)
                     if packet[0] == ENDED:
-                        return _End(Ending.EXITED, exit_code=packet[1], reusable=not packet[2])
+                        ending = grace.ending if grace else Ending.EXITED
+                        return _End(ending, packet[1], not (packet[2] or grace), _MANNERS[packet[3]])
+                    if packet[0] == PAUSED and grace:
+                        grace.note_paused(time.monotonic())
                     log.add(packet)
                     if log.room_bytes < 0:
-                        return _End(Ending.LOG)
+                        return _End(grace.ending if grace else Ending.LOG)
                 now = time.monotonic()
-                if now >= deadline:
-                    return _End(Ending.TIMEOUT)
+                if not grace and now >= deadline:
+                    grace = Grace(Ending.TIMEOUT, runner, now, now + self._limits.timeout_grace_s)
+                    sources.unregister(stop)
+                if grace:
+                    grace.kill_at = min(grace.kill_at, stop.kill_at)
+                    if now >= grace.kill_at:
+                        return _End(grace.ending)
+                    grace.advance(now, self._checkpoints.saver)
                 if now >= next_check:
                     with machine_faults("watch a task"):
                         # The kernel kills one process. The rest may wait for it for ever.
                         if runner.cgroup.oom_kills():
-                            return _End(Ending.MEMORY)
+                            return _End(grace.ending if grace else Ending.MEMORY)
+                        self._checkpoints.attend(log.on_stderr)
                         watchdog = watchdog or DiskWatchdog(
                             self._scratch, self._limits.disk_bytes, runner.cgroup.pids
                         )
                         if watchdog.over_limit():
-                            return _End(Ending.DISK)
+                            return _End(grace.ending if grace else Ending.DISK)
                         next_check = now if watchdog.is_urgent() else now + _CHECK_INTERVAL_S
         finally:
             if watchdog is not None:
@@ -211,12 +239,14 @@ class Sandbox:
             with machine_faults("end a task"):
                 runner.kill()
             while packet := runner.receive():
-                if packet[0] != ENDED:
+                if packet[0] in (STDOUT, STDERR):
                     log.add(packet)
         with machine_faults("meter a task"):
             cpu_s = runner.take_cpu_s()
             peak_bytes = runner.cgroup.peak_memory_bytes()
             out_of_memory = runner.cgroup.oom_kills() > 0
+            if out_of_memory or end.exit_code == _FILE_TOO_LARGE:
+                end.manner = Manner.KILLED
             if out_of_memory or not end.reusable:
                 self._drop_runner()
             self._has_outputs = not ended_over_limit(self._scratch, self._limits.disk_bytes)
@@ -228,3 +258,7 @@ class Sandbox:
         if ending is Ending.MEMORY and not runner.cgroup.has_peak:
             peak_bytes = self._limits.memory_bytes
         return Outcome(ending, end.exit_code, run_s, cpu_s, peak_bytes)
+
+    def _save_last(self, end: _End, outcome: Outcome, log: _Log, stop: StopSignal) -> None:
+        if self._has_outputs and stop.has_grace and not self._closed:
+            self._checkpoints.save_last(end.manner, outcome.run_s, log.on_stderr)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rvp_sandbox.changes import Changes
-from rvp_sandbox.trees import remove_tree
+from rvp_sandbox.trees import remove_tree, walk
 
 _BLOCK_BYTES = 4096
 
@@ -106,6 +106,12 @@ class Area:
             os.lchown(path, self._owner, self._owner)
         return os.lstat(path)
 
+    def hand_over_all(self) -> None:
+        """Give the task what the node has put here."""
+        if self._owner is not None:
+            for folder, name, _ in walk(self.path, stat.S_IRWXU):
+                os.chown(name, self._owner, self._owner, dir_fd=folder, follow_symlinks=False)
+
     def _outwait(self, change_ns: int) -> None:
         """File times advance in ticks. A task's write in the tick of our copy would leave no trace."""
         clock = self.path.parent
@@ -121,7 +127,8 @@ class Scratch:
         self.job = Area(folder / "job", workdir, owner)
         self.out = Area(folder / "out", None, owner)
         self.tmp = Area(folder / "tmp", None, owner, mode=0o1777)
-        self.touched = {self.job, self.out, self.tmp}
+        self.checkpoint = Area(folder / "checkpoint", None, owner)
+        self.touched = {self.job, self.out, self.tmp, self.checkpoint}
         self._changes: Changes[Area] = Changes()
 
     def notice_changes(self) -> set[Area]:

@@ -45,7 +45,16 @@ def test_every_place_that_a_task_can_change_is_one_that_is_reset(slot):
         print(os.access("/usr", os.W_OK), os.stat("/proc/net/dev").st_uid == os.getuid())
     """
     *places, usr, net = slot.python(script).split()
-    assert set(places) == {"/job", "/out", "/tmp", "/dev/shm", "/dev/mqueue", "/dev/pts", "/dev/pts/ptmx"}
+    assert set(places) == {
+        "/job",
+        "/out",
+        "/tmp",
+        "/checkpoint",
+        "/dev/shm",
+        "/dev/mqueue",
+        "/dev/pts",
+        "/dev/pts/ptmx",
+    }
     assert usr == net == "False"
 
 

@@ -32,7 +32,14 @@ def test_environment_is_the_defaults_under_the_given_one(slot, monkeypatch):
     lines = slot.output("env", env={"LANG": "C", "ITEM": "a=b ü"}).splitlines()
     found = dict(line.split("=", 1) for line in lines)
     assert "/usr/bin" in found.pop("PATH").split(":")
-    assert found == {"HOME": "/tmp", "TMPDIR": "/tmp", "RVP_OUT": "/out", "LANG": "C", "ITEM": "a=b ü"}
+    assert found == {
+        "HOME": "/tmp",
+        "TMPDIR": "/tmp",
+        "RVP_OUT": "/out",
+        "RVP_CHECKPOINT": "/checkpoint",
+        "LANG": "C",
+        "ITEM": "a=b ü",
+    }
 
 
 def test_commands_are_found_on_the_tasks_own_path(open_slot, workdir):
@@ -112,7 +119,8 @@ def test_inputs_follow_the_host_and_outlast_a_restart(slot, tmp_path):
     assert slot.sh("cat /in/book") == "words"
 
 
-def test_timeout_kills_everything_and_keeps_the_output(slot):
+def test_timeout_kills_everything_and_keeps_the_output(open_slot):
+    slot = open_slot(timeout_grace_s=0.2)
     sleep, alive = unique_sleep(), []
     result = slot.run(
         *("sh", "-c", f"trap '' TERM; setsid {sleep} & echo started; wait"),

@@ -10,16 +10,19 @@ from pathlib import Path
 import trio
 from pyroaring import BitMap
 
+from rvp_data.shelf import Pin
 from rvp_net.loop import now
 from rvp_node.core.events import Fetched, Packed, SlotFreed
 from rvp_node.core.state import Block
 from rvp_node.executor.packing import Finished, pack
 from rvp_node.executor.pool import Pool, WarmStage
+from rvp_node.executor.resuming import fetch_resume
+from rvp_node.executor.saving import Courier, TaskSaves
 from rvp_node.executor.slot import Slot
 from rvp_node.executor.spool import Spool
 from rvp_node.executor.workspace import Swarm
 from rvp_protocol.errors import RvpError
-from rvp_sandbox import Isolation, StopSignal, remove_tree
+from rvp_sandbox import Ending, Isolation, StopSignal, remove_tree
 
 log = logging.getLogger(__name__)
 
@@ -66,20 +69,26 @@ class Execution:
         self._unstarted = deque(block.lease.tasks)
         self._finished: deque[Finished] = deque()
         self._skipped = BitMap()
+        self._courier = Courier(block, means.swarm, means.post)
+        self._resume_pin: Pin | None = None
         self._before_run = trio.CancelScope()
         self._stop: StopSignal | None = None
         self._ran = trio.Event()
         self._fault: str | None = None
 
-    def halt(self) -> None:
+    def halt(self, grace_s: float) -> None:
         self._before_run.cancel()
         if self._stop:
-            self._stop.set()
+            self._stop.set(grace_s)
+        if not grace_s:
+            self._courier.cancel()
 
     def skip(self, tasks: BitMap) -> None:
         self._skipped = self._skipped | tasks
-        if (running := self.current) and running.task in tasks:
-            self.halt()
+        if (running := self._courier.running) and running.task in tasks and not running.has_ended:
+            self.halt(0)
+        elif not self._stop and all(task in self._skipped for task in self._unstarted):
+            self._before_run.cancel()
 
     def give_back(self) -> tuple[int, ...]:
         tasks = []
@@ -90,7 +99,7 @@ class Execution:
                 tasks.append(self._unstarted.pop())
         if not self._unstarted:
             self._before_run.cancel()
-        return tuple(reversed(tasks))
+        return tuple(task for task in reversed(tasks) if task not in self._skipped)
 
     async def carry_out(self) -> Packed:
         """Gives the final report. Whatever a tenant's job or a peer does, the node goes on."""
@@ -99,6 +108,7 @@ class Execution:
             with self._means.pool.using(self.block) as stage:
                 with self._before_run:
                     await stage.workspace.fetch_for(self.block)
+                    await self._fetch_resume()
                     self._means.post(Fetched(self.block.lease.id))
                     await self.may_run.wait()
                 if not self._before_run.cancel_called:
@@ -109,7 +119,17 @@ class Execution:
             log.warning("Gave up lease %s: %s", self.block.lease.id, self._fault)
         return Packed(last.lease, last.results, last.manifest, last.holding, final=True, fault=self._fault)
 
+    async def _fetch_resume(self) -> None:
+        if resume := self.block.resume:
+            self._resume_pin = Pin(self._means.swarm.shelf)
+            try:
+                await fetch_resume(self._means.swarm, self._resume_pin, resume.source)
+            except RvpError as error:
+                self._courier.resume_fault = str(error)
+
     async def clean_up(self) -> None:
+        if self._resume_pin:
+            await trio.to_thread.run_sync(self._resume_pin.close)
         if self._folder.exists():
             await trio.to_thread.run_sync(remove_tree, self._folder)
 
@@ -117,10 +137,12 @@ class Execution:
         with closing(StopSignal()) as self._stop:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._run_in_thread, stage, self._stop)
+                nursery.start_soon(self._courier.run)
                 try:
                     return await self._report()
                 finally:
                     self._stop.set()
+                    self._courier.close()
 
     async def _report(self) -> Packed:
         while True:
@@ -129,6 +151,8 @@ class Execution:
             final = self._ran.is_set()
             finished = [self._finished.popleft() for _ in range(len(self._finished))]
             packed = await pack(self._means.swarm, self.block, finished, final=final)
+            if self._courier.saves:
+                await self._courier.flush({each.task for each in finished})
             if final:
                 return packed
             if finished:
@@ -155,18 +179,25 @@ class Execution:
                     task = self._unstarted.popleft()
                 except IndexError:
                     break
-                if task not in self._skipped:
-                    self._finished.append(self._run_task(slot, task, stop))
+                # Named before the check, so that a `skip` meanwhile either is seen or sees it.
+                saves = self._courier.running = TaskSaves(self._courier, task)
+                if task in self._skipped:
+                    saves.end(succeeded=False)
+                else:
+                    self._finished.append(self._run_task(slot, saves, stop))
         except BaseException:
             slot.close()
             raise
         return slot
 
-    def _run_task(self, slot: Slot, task: int, stop: StopSignal) -> Finished:
+    def _run_task(self, slot: Slot, saves: TaskSaves, stop: StopSignal) -> Finished:
+        task = saves.task
         stdout, stderr = Spool(self._folder, f"{task}.stdout"), Spool(self._folder, f"{task}.stderr")
         self.current = RunningTask(task, stdout, stderr)
         argv, env = slot.prepare(task, self.block.lease.attempt)
         start_us = int((now() - self.block.arrived_at) * 1e6)
-        outcome = slot.run(argv, env, stdout, stderr, stop)
+        outcome = slot.run(argv, env, stdout, stderr, stop, saves)
+        saves.end(succeeded=outcome.ending is Ending.EXITED and not outcome.exit_code)
         outputs = self._folder / str(task)
-        return Finished(task, start_us, outcome, stdout, stderr, outputs if slot.collect(outputs) else None)
+        collected = outputs if slot.collect(outputs) else None
+        return Finished(task, start_us, outcome, stdout, stderr, collected, saves.resumed)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import trio
 
-from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run, Skip
+from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run, Skip, StandBy, StandDown
 from rvp_node.executor.execution import Execution, Means
 from rvp_node.executor.pool import Pool
+from rvp_node.executor.standby import Readiness
 from rvp_node.executor.workspace import Swarm
 from rvp_protocol.effects import Effect
 from rvp_protocol.ids import Id
@@ -25,6 +26,7 @@ class Executor:
         nursery: trio.Nursery,
     ) -> None:
         self.executions: dict[Id, Execution] = {}
+        self._standbys: dict[Id, Readiness] = {}
         self._directory, self._nursery = directory, nursery
         # Slots have threads of their own, so that long tasks can't use up those that move data.
         threads = trio.CapacityLimiter(MAX_SLOTS)
@@ -39,12 +41,19 @@ class Executor:
                 self._nursery.start_soon(self._carry_out, execution)
             case Run(lease) if lease in self.executions:
                 self.executions[lease].may_run.set()
-            case Halt(lease) if lease in self.executions:
-                self.executions[lease].halt()
+            case Halt(lease, grace_s) if lease in self.executions:
+                self.executions[lease].halt(grace_s)
             case Skip(lease, tasks) if lease in self.executions:
                 self.executions[lease].skip(tasks)
             case GiveBack(lease) if lease in self.executions:
                 self._means.post(GaveBack(lease, self.executions[lease].give_back()))
+            case StandBy(block) if block.lease.id in self._standbys:
+                self._standbys[block.lease.id].refresh(block)
+            case StandBy(block):
+                self._standbys[block.lease.id] = Readiness(block, self._means.swarm, self._means.pool)
+                self._nursery.start_soon(self._standbys[block.lease.id].keep_ready)
+            case StandDown(lease) if lease in self._standbys:
+                self._standbys.pop(lease).stand_down()
 
     async def _carry_out(self, execution: Execution) -> None:
         last = await execution.carry_out()

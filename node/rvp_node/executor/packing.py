@@ -1,6 +1,5 @@
 """Turning finished tasks into one manifest, and getting it a second holder."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,21 +10,17 @@ from rvp_data.index import chunk_ids, read_index
 from rvp_data.store import ChunkStore
 from rvp_data.tree import Tree
 from rvp_data.writer import TreeWriter
-from rvp_net.holding import ask_to_hold
 from rvp_node.core.events import Packed
 from rvp_node.core.state import Block
+from rvp_node.executor.holders import second_holder
 from rvp_node.executor.spool import Spool
 from rvp_node.executor.workspace import Swarm
 from rvp_protocol.direct import HoldResults
-from rvp_protocol.errors import BadInput, RvpError
-from rvp_protocol.holding import Holding
-from rvp_protocol.ids import Key, short
+from rvp_protocol.errors import BadInput
+from rvp_protocol.ids import Key
 from rvp_protocol.leases import Ending, Result, ResultPaths
 from rvp_protocol.manifests import Manifest
-from rvp_protocol.signing import Signed
 from rvp_sandbox import Outcome, remove_tree
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -36,6 +31,7 @@ class Finished:
     stdout: Spool
     stderr: Spool
     outputs: Path | None
+    resumed: bool
     outputs_refused: bool = False
 
     @property
@@ -54,6 +50,7 @@ class Finished:
             cpu_us=max(int(outcome.cpu_s * 1e6), 0),
             peak_memory_bytes=outcome.peak_memory_bytes,
             digest=tree.digest(ResultPaths.of(self.task).digested) if tree and self.left_files else b"",
+            resumed=self.resumed,
         )
 
 
@@ -80,20 +77,11 @@ def _sync(store: ChunkStore, manifest: Manifest) -> None:
     store.sync(chunk_ids(manifest, read_index(store, manifest)))
 
 
-async def _second_holder(swarm: Swarm, block: Block, manifest: Manifest) -> Signed[Holding] | None:
-    for holder in block.holders:
-        try:
-            return await ask_to_hold(swarm.host, holder, HoldResults(manifest, block.mandate))
-        except RvpError as error:
-            log.warning("Node %s does not hold results of job %s: %s", short(holder.id), block.job.id, error)
-    return None
-
-
 async def pack(swarm: Swarm, block: Block, finished: Sequence[Finished], *, final: bool) -> Packed:
     if not any(each.left_files for each in finished):
         return Packed(block.lease.id, tuple(each.result(None) for each in finished), final=final)
     manifest, results = await trio.to_thread.run_sync(_write, swarm.store, block.job.key, finished)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.to_thread.run_sync, _sync, swarm.store, manifest)
-        holding = await _second_holder(swarm, block, manifest)
+        holding = await second_holder(swarm.host, block, HoldResults(manifest, block.mandate))
     return Packed(block.lease.id, results, manifest, holding, final)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rvp_node.executor.spool import Spool
 from rvp_node.executor.workspace import Workspace
 from rvp_protocol.job import ITEM_ARGUMENT, Array, Files
-from rvp_sandbox import Isolation, Limits, Outcome, StopSignal, remove_tree
+from rvp_sandbox import Isolation, Limits, Outcome, Saves, StopSignal, remove_tree
 
 BATCH_FILE = ".items"
 """Under /in, where no input's name starts with a dot."""
@@ -67,12 +67,24 @@ class Slot:
         return workspace.items.read(indexes)
 
     def run(
-        self, argv: list[str], env: dict[str, str], stdout: Spool, stderr: Spool, stop: StopSignal
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        stdout: Spool,
+        stderr: Spool,
+        stop: StopSignal,
+        saves: Saves,
     ) -> Outcome:
         timeout_s = self._stage.timeout_s
         try:
             return self._sandbox.run(
-                argv, env, timeout_s=timeout_s, on_stdout=stdout.write, on_stderr=stderr.write, stop=stop
+                argv,
+                env,
+                timeout_s=timeout_s,
+                on_stdout=stdout.write,
+                on_stderr=stderr.write,
+                stop=stop,
+                saves=saves,
             )
         finally:
             stdout.close()

@@ -1,13 +1,14 @@
 """One stage's files on this node. They are fetched and unpacked once, for all of its blocks and slots."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import trio
 from pyroaring import BitMap
 
+from rvp_data.shelf import Shelf
 from rvp_data.store import ChunkStore
 from rvp_data.tree import Entry, Tree, manifest_key
 from rvp_net.host import Host
@@ -30,7 +31,7 @@ PAGE_TIMEOUT_S = 20.0
 PARTS_AT_ONCE = 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Swarm:
     """This node's way to data."""
 
@@ -38,6 +39,12 @@ class Swarm:
     store: ChunkStore
     fetcher: Fetcher
     tracker: Peer
+    shelf: Shelf = field(init=False)
+    shelf_fetcher: Fetcher = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.shelf = Shelf(self.store)
+        self.shelf_fetcher = Fetcher(self.host, self.shelf.chunks)
 
 
 async def _patiently(attempt: Callable[[], Awaitable[None]]) -> None:

@@ -1,0 +1,68 @@
+"""Keeping another node's block ready to run: its stage's files, and its newest checkpoint."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import trio
+
+from rvp_data.shelf import Pin
+from rvp_node.core.state import Block
+from rvp_node.executor.pool import KEEP_WARM_S, Pool
+from rvp_node.executor.resuming import fetch_resume
+from rvp_node.executor.workspace import Swarm
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S = 0.5
+LAST_RETRY_S = 30.0
+
+
+class Readiness:
+    def __init__(self, block: Block, swarm: Swarm, pool: Pool) -> None:
+        self._block, self._swarm, self._pool = block, swarm, pool
+        self._news = trio.Event()
+        self._standing = trio.CancelScope()
+        self._pins: list[Pin] = []
+
+    def refresh(self, block: Block) -> None:
+        self._block = block
+        self._news.set()
+
+    def stand_down(self) -> None:
+        self._standing.cancel()
+
+    async def keep_ready(self) -> None:
+        with self._standing, self._pool.using(self._block) as stage:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._insist, partial(stage.workspace.fetch_for, self._block))
+                while True:
+                    self._news = trio.Event()
+                    await self._insist(self._fetch_resume)
+                    await self._news.wait()
+        await trio.sleep(KEEP_WARM_S)  # After a takeover, the new block has yet to pin the checkpoint.
+        await self._unpin(self._pins[:])
+
+    async def _insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
+        """Nothing depends on it yet. A takeover tries for itself, and reports what goes wrong."""
+        pause_s = FIRST_RETRY_S
+        while True:
+            try:
+                return await attempt()
+            except Exception as error:
+                log.debug("Can't get ready for lease %s yet: %r", self._block.lease.id, error)
+            await trio.sleep(pause_s)
+            pause_s = min(pause_s * 2, LAST_RETRY_S)
+
+    async def _fetch_resume(self) -> None:
+        """The last whole one stays pinned meanwhile, and so does the last try, since saves share chunks."""
+        if resume := self._block.resume:
+            await self._unpin(self._pins[1:-1])
+            self._pins.append(Pin(self._swarm.shelf))
+            await fetch_resume(self._swarm, self._pins[-1], resume.source)
+            await self._unpin(self._pins[:-1])
+
+    async def _unpin(self, pins: list[Pin]) -> None:
+        for pin in pins:
+            await trio.to_thread.run_sync(pin.close)
+            self._pins.remove(pin)
