@@ -8,7 +8,7 @@ from rvp_protocol.cells import Capacity, Certificate
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
 from rvp_protocol.membership import roster, spreading, timing
-from rvp_protocol.membership.events import Begin, Certified, Leave, Offered, Tick
+from rvp_protocol.membership.events import Begin, Certified, Leave, MemberState, Offered, Tick
 from rvp_protocol.membership.messages import CapacityRecord
 from rvp_protocol.membership.rings import NEIGHBOURS
 from rvp_protocol.membership.state import Cell, entry_of, mark_of
@@ -32,14 +32,13 @@ def on_begin(cell: Cell, event: Begin, now: Seconds) -> Iterator[Effect]:
 
 
 def on_certified(cell: Cell, event: Certified, now: Seconds) -> Iterator[Effect]:
-    """The tracker's own word on us counts whatever its serial, which a restore from backup may lower."""
     certificate = event.certificate.verify(Certificate, cell.tracker)
     if certificate.node != cell.identity.id:
         raise Refused("The tracker sent the certificate of another node.")
     held = {member.row.certificate: member.certificate for member in cell.members.values()}
     others = [(each, held.get(each) or each.verify(Certificate, cell.tracker)) for each in event.others]
 
-    if certificate != cell.certificate:
+    if cell.certificate is None or certificate.serial > cell.certificate.serial:
         cell.certificate, cell.row.certificate = certificate, event.certificate
         cell.pace = timing.PACES[certificate.timing]
         _remark(cell)
@@ -48,6 +47,8 @@ def on_certified(cell: Cell, event: Certified, now: Seconds) -> Iterator[Effect]
             member.knows_us = False
             if not cell.includes(member.certificate):
                 yield from roster.dismiss(cell, member, now)
+            elif member.state is MemberState.LEFT and not member.said_goodbye:
+                yield from roster.welcome(cell, member, now)
     for signed, other in others:
         if roster.is_news(cell, other):
             yield from roster.enrol(cell, signed, other, now)

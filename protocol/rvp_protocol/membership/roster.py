@@ -65,14 +65,17 @@ def enrol(
         if not cell.includes(certificate):
             yield from dismiss(cell, member, now)
         elif not was_ours:
-            await_record(cell, member, now)
-            yield from set_state(cell, member, MemberState.ALIVE, now)
+            yield from welcome(cell, member, now)
     elif (slot := _make_room(cell)) is not None:
         member = Member(certificate.node, certificate, PeerRow(slot, signed), MemberState.LEFT)
         cell.members[member.id] = member
-        await_record(cell, member, now)
         yield Write(member.row)
-        yield from set_state(cell, member, MemberState.ALIVE, now)
+        yield from welcome(cell, member, now)
+
+
+def welcome(cell: Cell, member: Member, now: Seconds) -> Iterator[Effect]:
+    await_record(cell, member, now)
+    yield from set_state(cell, member, MemberState.ALIVE, now)
 
 
 def dismiss(cell: Cell, member: Member, now: Seconds) -> Iterator[Effect]:
