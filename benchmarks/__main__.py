@@ -31,8 +31,9 @@ def main() -> int:
         for system in filter(benchmark.systems.__contains__, systems):
             start = time.monotonic()
             print(f"{benchmark.name} on {system}: ", end="", file=sys.stderr, flush=True)
-            results[benchmark.name][system] = trial.run(benchmark, system)
-            print(f"{time.monotonic() - start:.0f} s", file=sys.stderr)
+            figures = results[benchmark.name][system] = trial.run(benchmark, system)
+            found = "".join(f"{name} = {figure:.4g}, " for name, figure in (figures or {}).items())
+            print(f"{found}in {time.monotonic() - start:.0f} s", file=sys.stderr)
 
     rows = [report.line(each, row, results[each.name]) for each in benchmarks for row in each.rows]
     options.json.write_text(json.dumps({"machine": machine, "rows": rows, "figures": results}, indent=2))

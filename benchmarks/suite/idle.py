@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from benchmarks.systems.rvp import Rvp
 
 COOLING_TIMEOUT_S = 60
-WINDOW_S = 15
+WINDOW_S = 10
 
 
 def _cpu_s(pid: int) -> float:

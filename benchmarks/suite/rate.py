@@ -26,7 +26,7 @@ def _true(system: System, tasks: int) -> None:
 
 
 def measure_true(system: System) -> Figures:
-    return {str(size): size / median_s(partial(_true, system, size), runs=5, within_s=8) for size in SIZES}
+    return {str(size): size / median_s(partial(_true, system, size), runs=3, within_s=5) for size in SIZES}
 
 
 def measure_slow_sync(system: System) -> Figures:
@@ -53,7 +53,7 @@ def measure_echo(system: System) -> Figures:
         check(sorted(outputs) == expected, "The tasks did not print their numbers.")
 
     system.run(["/bin/echo", NUMBER], 20, capture=True)
-    return {"rate": ECHOES / median_s(echo, runs=5, within_s=8)}
+    return {"rate": ECHOES / median_s(echo, runs=3, within_s=5)}
 
 
 def _rows(condition: str) -> list[Row]:
