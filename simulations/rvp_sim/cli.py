@@ -104,7 +104,7 @@ def _run_one(
     with events.open("wb") if events else nullcontext() as file:
         encode = msgspec.json.Encoder().encode_lines
         outcome = runs.run(
-            scenario, seed, twin=twin, record=file and (lambda lines: file.write(encode(lines)))
+            scenario, seed, twin=twin, record=(lambda lines: file.write(encode(lines))) if file else None
         )
     for violation in outcome.violations:
         _say_violation(violation)

@@ -27,7 +27,7 @@ def _signed_kind(hint: Any) -> Any:
 
 
 @cache
-def _fields(kind: type) -> list[tuple[str, Any]]:
+def _fields(kind: Any) -> list[tuple[str, Any]]:
     """Each field's name, and the kind of message that it holds signed, if any."""
     names = kind.__struct_fields__ if issubclass(kind, Struct) else [each.name for each in fields(kind)]
     hints = get_type_hints(kind)
@@ -35,7 +35,7 @@ def _fields(kind: type) -> list[tuple[str, Any]]:
 
 
 def _parts(value: object, names: Mapping[str, str]) -> Iterator[str]:
-    kind: type = type(value)
+    kind: Any = type(value)
     for name, signed in _fields(kind):
         part = getattr(value, name)
         if part is not None and part is not False and part != ():

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import msgspec
 from blake3 import blake3
@@ -11,7 +12,7 @@ from rvp_sim.engine.agenda import Agenda
 from rvp_sim.engine.describe import describe
 
 Line = tuple[Seconds, str, object]
-"""When, on which machine, and an event or a remark."""
+"""When, on which machine, and an event, or a fault in words."""
 
 KEPT_LINES = 50_000
 TRAIL_LINES = 60
@@ -26,6 +27,11 @@ class Broken(Exception):
     def __init__(self, promise: str, message: str, *subjects: str) -> None:
         super().__init__(f"{promise}: {message}")
         self.promise, self.message, self.subjects = promise, message, subjects
+
+
+@dataclass(frozen=True, slots=True)
+class Refuses:
+    because: str
 
 
 class Journal:

@@ -13,7 +13,7 @@ from rvp_protocol.errors import RvpError
 from rvp_protocol.ids import Hash, PeerId
 from rvp_protocol.signing import Identity
 from rvp_sim.engine.agenda import Actor, Agenda
-from rvp_sim.engine.journal import Broken, Journal
+from rvp_sim.engine.journal import Broken, Journal, Refuses
 
 R = TypeVar("R", bound=Record)
 
@@ -79,6 +79,8 @@ class Process(Actor):
         self._inbox: deque[tuple[object, Answer | None]] = deque()
         self._timers: dict[Hashable, object] = {}
         self._busy = False
+        self.decided_at = agenda.now
+        """When the core handled the batch that is being carried out."""
 
     def act(self, effect: Effect) -> None:
         raise NotImplementedError
@@ -110,6 +112,7 @@ class Process(Actor):
                 if answer:
                     answers.append((answer, reply))
             actions += answers
+            self.decided_at = self.agenda.now
             if writes:
                 self.after(self.random.uniform(*COMMIT_S), self._commit, writes, actions)
                 return
@@ -136,7 +139,7 @@ class Process(Actor):
                 else:
                     actions.append(effect)
         except RvpError as error:
-            self.journal.note(name, f"refuses: {error}")
+            self.journal.note(name, Refuses(str(error)))
             return error
         except Exception as error:
             raise Broken("heals", f"The core of {name} crashed: {error!r}.", name) from error

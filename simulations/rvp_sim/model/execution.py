@@ -81,13 +81,10 @@ class Execution:
         return tuple(reversed(tasks))
 
     def _live(self, steps: Steps[None]) -> None:
-        """In place of what it was doing. No step posts to the core itself, so none is our caller."""
+        """In place of what it was doing. Until `_end`, no step posts to the core itself, so none is our caller."""
         self._life.close()
         self._life = steps
         self._process.after(0, self._process.spawn, steps)
-
-    def _post(self, event: object) -> None:
-        self._process.after(0, self._process.post, event)
 
     def _fetch(self) -> Steps[None]:
         scene, block = self._scene, self.block
@@ -109,7 +106,7 @@ class Execution:
             holders = [peer.id for peer in resume.source.holders]
             if (yield from transfers.fetch(scene, self._machine, resume.source.manifest, holders)):
                 self._resume = scene.truth.saves.get(resume.source.manifest.id)
-        self._post(Fetched(block.lease.id))
+        self._process.after(0, self._process.post, Fetched(block.lease.id))
 
     def _run_tasks(self) -> Steps[None]:
         yield START_S
@@ -199,7 +196,7 @@ class Execution:
         self._over, self._fault = True, fault
         if self.has_slot:
             self.has_slot = False
-            self._post(SlotFreed(self.block.lease.id))
+            self._process.post(SlotFreed(self.block.lease.id))
         self._report()
 
     def _report(self) -> None:

@@ -44,7 +44,7 @@ class Fleet:
         liar = Liar(scene, node, lies) if lies else None
         inflation = INFLATION if "inflate" in lies else 1
         self.profiles[node] = Profile(
-            owner, terms, kind.speed.draw(random), inflation, liar and liar.overhear
+            owner, terms, kind.speed.draw(random), inflation, liar.overhear if liar else None
         )
         self.nodes.append(node)
         if liar:

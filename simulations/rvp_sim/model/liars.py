@@ -6,6 +6,7 @@ nothing in the cores can tell that yet.
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -30,6 +31,11 @@ INFLATION = 50
 REMEMBERED = 64
 AUDIENCE = 8
 """How many members hear one lie."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lies:
+    how: str
 
 
 class Liar:
@@ -74,7 +80,8 @@ class Liar:
     def tell(self, lie: str) -> None:
         shell = self.node.process
         if isinstance(shell, NodeShell) and shell.active:
-            self._scene.journal.note(self.node.name, f"lies: {lie}")
+            self._scene.journal.note(self.node.name, Lies(lie))
+            self._scene.counts["lies"] += 1
             self._tellers[lie](shell)
 
     def _forged(self, signer: PeerId, message: T) -> Signed[T]:

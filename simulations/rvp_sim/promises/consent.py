@@ -10,7 +10,6 @@ from rvp_protocol.backups import Appoint, Appointment, taken_over
 from rvp_protocol.job import Resources
 from rvp_protocol.leases import Lease
 from rvp_protocol.link import Adopt, Offer
-from rvp_sim.engine.agenda import Agenda
 from rvp_sim.engine.journal import Broken
 from rvp_sim.engine.machine import Machine
 from rvp_sim.engine.network import End
@@ -18,12 +17,12 @@ from rvp_sim.truth import Stretch, TrueLease, Truth
 
 
 class Consent:
-    def __init__(self, truth: Truth, agenda: Agenda) -> None:
-        self._truth, self._agenda = truth, agenda
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
 
     def offered(self, offer: Offer, channel: End) -> None:
         lease = offer.lease.verified_earlier(Lease)
-        self._truth.leases.setdefault(lease.id, TrueLease(lease, self._agenda.now, channel))
+        self._truth.leases.setdefault(lease.id, TrueLease(lease, channel.process.decided_at, channel))
 
     def appointed(self, executor: Machine, message: Appoint) -> None:
         own = self._truth.leases.get(message.appointment.verified_earlier(Appointment).lease)

@@ -24,7 +24,7 @@ class Judge:
         self.once = Once(truth, agenda)
         self.balanced = Balanced(truth)
         self.durable = Durable(tracker, machines)
-        self.consent = Consent(truth, agenda)
+        self.consent = Consent(truth)
 
     def tracker_committed(self, records: list[Record]) -> None:
         """Results first, since they are what justifies the payments of the same transaction."""

@@ -74,9 +74,9 @@ class Once:
         while run_us > (counted_us := self._counted_us.get(stretch, -1)):
             self._counted_us[stretch] = run_us
             self._payable_us[stretch.lease.id] += run_us - max(counted_us, 0)
-            if stretch.resumed_from is None:
+            if (save := stretch.resumed_from) is None:
                 return
-            stretch, run_us = stretch.resumed_from.stretch, stretch.resumed_from.run_us
+            stretch, run_us = save.stretch, save.run_us
 
     def _ran_us(self, lease: TrueLease) -> int:
         now = self._agenda.now

@@ -43,7 +43,7 @@ class Between:
 
 def _limited(parse: Callable[[str], T], least: float, most: float, show: Callable[..., str]) -> Reader[T]:
     def read(value: Value, key: str) -> T:
-        text = value.text(key).strip()
+        text = " ".join(value.text(key).split())
         try:
             parsed = parse(text)
         except BadInput as error:

@@ -1,0 +1,89 @@
+"""Scenario files: what they may say, and what is said of a wrong one."""
+
+import pytest
+
+from rvp_protocol.errors import BadInput
+from rvp_sim.scenarios import files
+from rvp_sim.scenarios.values import Between
+
+GOOD = """\
+version: 1
+nodes: 3..5
+duration: 1m30s
+network: {loss: 5%}
+jobs:
+  first: &short {tasks: 10, run: 100ms..2s, budget: 0.5}
+  second: {<<: *short, tasks: 20}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, changes=None):
+        path = tmp_path / "s.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return files.load(str(path), changes)
+
+    return load
+
+
+def test_values_take_units_ranges_and_anchors(load):
+    scenario = load(GOOD)
+    assert (scenario.nodes, scenario.duration, scenario.network.loss) == (Between(3, 5), 90, 0.05)
+    second = scenario.jobs["second"]
+    assert (second.tasks.most, second.run, second.budget.most) == (20, Between(0.1, 2), 500_000)
+
+
+def test_a_file_from_windows_reads_the_same(load):
+    assert load("\ufeff" + GOOD.replace("\n", "\r\n")) == load(GOOD) == load(f"---\n{GOOD}---\n")
+
+
+def test_a_change_reaches_any_key_and_keeps_the_others(load):
+    scenario = load(GOOD, {"jobs.first.tasks": "3", "faults.new.kind": "kill", "liars.lies": "[accuse]"})
+    assert (scenario.jobs["first"].tasks.most, scenario.jobs["first"].run) == (3, Between(0.1, 2))
+    assert (scenario.faults["new"].kind, scenario.liars.lies) == ("kill", ("accuse",))
+
+
+BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
+    f"{new}: &{new} [{', '.join(['*' + old] * 8)}]\n" for old, new in zip("abcdef", "bcdefg", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "version: 1"),
+        ("- a list", "version: 1"),
+        ("version: 2\nregions: 3", "line 1: The scenario has version '2'"),
+        ("version: 1\nnode: 3", "line 2: 'node' is no key of a scenario. Did you mean 'nodes'?"),
+        ("version: 1\nnodes: 3\nnodes: 4", "line 3: 'nodes' is given twice"),
+        ("version: 1\nnodes: 1,000", "line 2: nodes: '1,000' is not a whole number"),
+        ("version: 1\nnodes: 2001", "from 1 to 2,000"),
+        ("version: 1\nnodes: 5..3", "smaller value first"),
+        ("version: 1\nnodes:", "nodes has no value"),
+        ("version: 1\nnodes: [3]", "takes one value"),
+        ("version: 1\nduration: 60", "line 2: duration: '60' is not a duration"),
+        ('version: 1\nduration: "a\\nb"', "is not a duration"),
+        ("version: 1\nnetwork: {loss: 5}", "network.loss is '5'. It may be from 0 to 0.9"),
+        ("version: 1\nnetwork: {loss: nan}", "is not a number"),
+        ("version: 1\njobs: [a]", "jobs must be keys with values"),
+        ("version: 1\njobs:\n  a: {at: 2m}", "jobs.a.at reaches 2m, which is past the duration of 1m"),
+        ("version: 1\njobs:\n  a: {tasks: 1000000, count: 3}", "The limit is 2,000,000"),
+        ("version: 1\nfaults:\n  a: {count: 2}", "line 3: faults.a needs the key 'kind'"),
+        ("version: 1\nfaults:\n  a: {kind: freze}", "Did you mean 'freeze'?"),
+        ("version: 1\nfaults:\n  a: {kind: lose-disk, target: any}", "the tracker's disk"),
+        ("version: 1\njobs:\n\ta: {}", "line 3: This is not valid YAML: it allows no tab"),
+        ("version: 1\n---\nversion: 1", "several YAML documents"),
+        ("version: 1\nabout: &a [*a]", "nests over 10 deep"),
+        ("version: 1\nabout: \x01", "not valid YAML"),
+        pytest.param("[" * 5000, "nests too deep", id="deep"),
+        pytest.param(BOMB, "expands past 20,000 values", id="aliases"),
+        pytest.param("#" * 70_000, "over 64 KiB", id="large"),
+        pytest.param("version: 1".encode("utf-16"), "not UTF-8", id="utf-16"),
+    ],
+)
+def test_a_wrong_file_gets_one_line_that_names_the_cause(load, content, cause):
+    with pytest.raises(BadInput) as raised:
+        load(content)
+    assert cause in str(raised.value)
+    assert "\n" not in str(raised.value)

@@ -1,0 +1,72 @@
+"""A quick sample of seeds, the built-in scenarios, and what gossip costs."""
+
+from collections import Counter
+
+import pytest
+
+from rvp_protocol.errors import Refused
+from rvp_protocol.leases import Renewal
+from rvp_sim import runs
+from rvp_sim.engine import signatures
+from rvp_sim.scenarios import files
+from rvp_sim.scenarios.keys import FAULTS
+
+
+def assert_kept(outcome):
+    for each in outcome.violations:
+        pytest.fail("\n".join([f"Seed {each.seed} breaks {each.promise}: {each.message}", *each.events]))
+
+
+def test_mixed_faults_break_no_promise():
+    states, takeovers = Counter(), 0
+    for outcome in runs.run_many(files.load("mixed"), range(150), workers=1):
+        assert_kept(outcome)
+        states.update(outcome.jobs)
+        takeovers += outcome.takeovers
+    assert takeovers >= 20
+    assert {"succeeded", "failed", "stopped"} <= set(states)
+
+
+def test_mixed_has_every_fault():
+    assert {fault.kind for fault in files.load("mixed").faults.values()} == set(FAULTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [("partition", {}), ("tracker-outage", {}), ("volunteers", {"nodes": "12", "jobs.sweeps.tasks": "50"})],
+)
+def test_a_built_in_scenario_finishes_its_work_through_takeovers(name, changes):
+    outcome = runs.run(files.load(name, changes), 0, twin=False)
+    assert_kept(outcome)
+    assert outcome.tasks.succeeded == outcome.tasks.total > 0
+    assert outcome.takeovers
+
+
+@pytest.mark.parametrize("nodes", [16, 128])
+def test_an_idle_node_gossips_under_2_kib_a_second(nodes):
+    """128 is a full cell, and a larger region is more cells."""
+    outcome = runs.run(files.load("idle", {"nodes": str(nodes), "duration": "20s"}), 0, twin=False)
+    assert_kept(outcome)
+    assert 0 < outcome.gossip.mean_bytes_per_s <= outcome.gossip.most_bytes_per_s < 2048
+
+
+def test_lies_alone_evict_nobody_and_win_nothing(make_world):
+    lies = "[forge-gossip, replay-gossip, accuse, false-takeover, stale-takeover, replay-receipts]"
+    world = make_world(nodes=3, liars=f"{{count: 2, lies: {lies}, every: 100ms}}")
+    job = world.submit(duration_s=40, checkpoint_every_s=5)
+    world.play()
+    world.settle()
+    [attempt] = job.attempts
+    assert world.scene.counts["lies"] > 1000
+    assert world.scene.counts["false_deaths"] == 0
+    assert [node for node in world.nodes if world.earned(node)] == [attempt.node]
+
+
+def test_remembered_signatures_let_no_forgery_through():
+    one, other = (signatures.RememberedIdentity(bytes([byte]) * 32) for byte in (1, 2))
+    with signatures.remembering():
+        signed, another = one.sign(Renewal("1-sim-0", 5)), one.sign(Renewal("1-sim-0", 6))
+        assert signed.verify(Renewal, one.id).allowance_us == 5
+        for signer, body in ((other.id, signed.body), (one.id, another.body)):
+            with pytest.raises(Refused, match="forged"):
+                type(signed)(signer, body, signed.signature).verify(Renewal, signer)
