@@ -16,6 +16,7 @@ Line = tuple[Seconds, str, object]
 
 KEPT_LINES = 50_000
 TRAIL_LINES = 60
+LAST_LINES = 5
 _FLUSH_LINES = 50_000
 _SPIN_S = 0.25
 """A core that handles `_FLUSH_LINES` events within this time is going round in circles."""
@@ -70,13 +71,18 @@ class Journal:
         return blake3(self._hash.digest() + self._messages.digest()).hexdigest()[:32]
 
     def trail(self, subjects: Iterable[str]) -> list[str]:
-        """The last faults, and the last events that mention a subject."""
+        """The very last events, the last faults, and the last events that mention a subject."""
         self.flush()
         words, found = [f" {subject}" for subject in subjects], []
         for at, name, what in reversed(self._kept):
             text = f"{at:10.4f}  {name:<8} {describe(what, self.names)}"
             plain = text.replace("=", " ").replace("[", " ")
-            if type(what) is str or not words or any(word in plain for word in words):
+            if (
+                type(what) is str
+                or len(found) < LAST_LINES
+                or not words
+                or any(word in plain for word in words)
+            ):
                 found.append(text)
                 if len(found) == TRAIL_LINES:
                     break

@@ -138,6 +138,11 @@ class NodeRested(Event, frozen=True):
     stage: int
 
 
+class InputOverdue(Event, frozen=True):
+    job: Id
+    stage: int
+
+
 class RenewalAsked(Event, frozen=True):
     node: PeerId
     lease: Id

@@ -9,6 +9,7 @@ from rvp_protocol.ledger import Entry
 from rvp_tracker.core import (
     checkpoints,
     events,
+    inputs,
     leasing,
     nodes,
     placement,
@@ -41,6 +42,7 @@ HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
     events.JobSubmitted: tenants.on_job_submitted,
     events.JobCancelled: tenants.on_job_cancelled,
     events.JobResumed: resuming.on_job_resumed,
+    events.InputOverdue: inputs.on_input_overdue,
     events.RenewalAsked: leasing.on_renewal_asked,
     events.RevocationsOverdue: leasing.on_revocations_overdue,
     events.ReceiptArrived: receipts.on_receipt,

@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 from rvp_protocol.effects import Effect, Seconds
 from rvp_protocol.ids import PeerId
-from rvp_tracker.core import leasing, money, needs, policies, tasks
+from rvp_tracker.core import inputs, leasing, money, needs, policies, tasks
 from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.records import LeaseRecord
 from rvp_tracker.core.state import Lane, LiveJob, LiveStage, Tracker
@@ -23,7 +23,7 @@ Ranking = list[tuple[float, PeerId]]
 
 def place(tracker: Tracker, now: Seconds) -> Iterator[Effect]:
     changed: dict[LiveJob, None] = {}
-    stages = _placeable(tracker)
+    stages = yield from _placeable(tracker)
     turns = deque((stage, _rank(tracker, stage)) for stage in stages)
     while turns and tracker.fleet.free:
         stage, ranking = turns.popleft()
@@ -43,20 +43,18 @@ def place(tracker: Tracker, now: Seconds) -> Iterator[Effect]:
             yield from _take_back(tracker, stage)
 
 
-def _placeable(tracker: Tracker) -> list[LiveStage]:
+def _placeable(tracker: Tracker) -> Generator[Effect, None, list[LiveStage]]:
     """The waiting stages in their turn, having parked those that only a change in the fleet can help."""
     for stage in list(tracker.waiting):
         if not stage.record.ready:
             del tracker.waiting[stage]
-        elif tracker.fleet.free and _is_stuck(tracker, stage):
-            del tracker.waiting[stage]
-            tracker.parked[stage] = None
+        elif tracker.fleet.free:
+            absent = bool(needs.absent_holders(tracker, stage))
+            yield from inputs.keep_deadline(stage, absent=absent)
+            if absent or all(needs.refusal(stage, node) for node in tracker.fleet.nodes.values()):
+                del tracker.waiting[stage]
+                tracker.parked[stage] = None
     return sorted(tracker.waiting, key=lambda stage: (len(stage.lanes), stage.last_lease))
-
-
-def _is_stuck(tracker: Tracker, stage: LiveStage) -> bool:
-    nodes = tracker.fleet.nodes.values()
-    return all(needs.refusal(stage, node) for node in nodes) or bool(needs.absent_holders(tracker, stage))
 
 
 def _accepts(stage: LiveStage, node: Node) -> bool:

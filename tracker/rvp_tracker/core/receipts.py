@@ -79,7 +79,7 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
 def _store_or_close(tracker: Tracker, lease: LeaseRecord, now: Seconds, *, lost: bool) -> Iterator[Effect]:
     if lease.closed_at is not None:
         yield from dormancy.put_aside(tracker, lease, now)
-    elif lease.final or not lease.remaining:
+    elif not lease.has_more_to_report:
         yield from leasing.close_lease(tracker, lease, now, lost=lost)
     else:
         yield Write(lease)

@@ -250,6 +250,20 @@ class LeaseRecord(Named):
     def current_task(self) -> int | None:
         return self.remaining.min() if self.remaining and self.active_at is not None else None
 
+    @property
+    def race_lost_on(self) -> int | None:
+        """The task on which it lost a race that we ordered. Only its receipt can say how long that ran."""
+        cut = self.interruption
+        return (
+            cut.task
+            if self.replaces and cut and cut.outcome == "beaten" and cut.task in self.beaten
+            else None
+        )
+
+    @property
+    def has_more_to_report(self) -> bool:
+        return not self.final and (bool(self.remaining) or self.race_lost_on is not None)
+
     def resume_of(self, task: int) -> Save | None:
         return self.resume if self.resume and self.resume.task == task else None
 

@@ -48,18 +48,20 @@ def _judge(stage: LiveStage, lease: LeaseRecord, reported: tuple[Result, ...]) -
     return verdicts
 
 
+def _unpaid_us(lease: LeaseRecord, reported: list[Result]) -> int:
+    named = {result.task for result in reported}
+    paid_us = sum(stretch.run_us for stretch in lease.paid_stretches if stretch.task in named)
+    return max(sum(result.run_us for result in reported) - paid_us, 0)
+
+
 def _pay(
     tracker: Tracker, lease: LeaseRecord, owed: list[Result], now: Seconds
 ) -> Generator[Effect, None, money.Paid]:
     paid_for = BitMap(result.task for result in owed)
-    claimed_us = sum(result.run_us for result in owed)
-    claimed_us -= sum(stretch.run_us for stretch in lease.paid_stretches if stretch.task in paid_for)
-    paid = yield from money.pay(tracker, lease, max(claimed_us, 0), now)
+    paid = yield from money.pay(tracker, lease, _unpaid_us(lease, owed), now)
     lease.billed |= paid_for
     if lease.stretch and lease.stretch.task in paid_for:
         lease.stretch = None
-    if lease.interruption and lease.interruption.task in paid_for:
-        tracker.jobs[lease.job].record.debts.pop(lease.id, None)  # It won the race after all.
     if lease.resume and any(result.resumed and result.task == lease.resume.task for result in owed):
         yield from checkpoints.pay_lineage(tracker, lease.resume, now)
     return paid
@@ -76,6 +78,9 @@ def settle(
     elsewhere = accepted - lease.remaining
     stopped = [result for result in verdicts.cut_short if result.task in lease.remaining]
     record.attempts.add((again | BitMap(result.task for result in stopped)) & lease.remaining)
+    raced = [
+        each for each in receipt.results if each.task == lease.race_lost_on and each not in verdicts.owed
+    ]
     strike_off(lease, accepted | again | verdicts.too_late)
     record.ready -= accepted
 
@@ -83,6 +88,8 @@ def settle(
         yield from tasks.stop_for_money(tracker, stage.job, now)
     owed = verdicts.owed + stopped if stage.job.record.state.ended and not receipt.lost else verdicts.owed
     paid = yield from _pay(tracker, lease, owed, now)
+    if raced:
+        money.owe(tracker, lease, _unpaid_us(lease, raced), now)
     if receipt.results:
         share = money.share_of(stage.job, lease.node)
         share.tasks += len(accepted)
@@ -107,5 +114,5 @@ def _start_over(
 ) -> Iterator[Effect]:
     for result in receipt.results:
         if result.task in spoiled:
-            money.owe(tracker, lease, result.run_us, now)
+            money.owe(tracker, lease, _unpaid_us(lease, [result]), now)
             yield from checkpoints.discard(tracker.stage_of(lease), result.task)

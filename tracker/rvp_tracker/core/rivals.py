@@ -19,12 +19,10 @@ def beat(tracker: Tracker, lease: LeaseRecord, won: BitMap, now: Seconds) -> Ite
         return
     if lease.current_task is not None and lease.current_task in taken and lease.active_at is not None:
         lease.interruption = Interruption(lease.current_task, "beaten", lease.active_at, now)
-        if lease.replaces:
-            money.owe(tracker, lease, int((now - lease.active_at) * 1e6), now)
     lease.remaining -= taken
     lease.beaten |= taken
     yield Send(lease.node, Drop(lease.id, taken))
-    if lease.remaining:
+    if lease.has_more_to_report:
         yield Write(lease)
     else:
         yield from leasing.close_lease(tracker, lease, now, lost=False)

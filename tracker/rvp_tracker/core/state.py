@@ -73,6 +73,8 @@ class LiveStage:
     resting: set[PeerId] = field(default_factory=set)
     """Nodes that get none of this stage for a while, after a fault."""
     last_lease: int = 0
+    awaits_input: bool = False
+    """Its `InputOverdue` is set."""
 
     @property
     def leases(self) -> list[LeaseRecord]:

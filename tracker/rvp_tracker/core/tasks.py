@@ -101,14 +101,18 @@ def cancel(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
         yield from _end(tracker, job, State.CANCELLED, "cancelled by its tenant", now)
 
 
+def stop(tracker: Tracker, job: LiveJob, reason: str, now: Seconds) -> Iterator[Effect]:
+    """It keeps what it has, and can be resumed."""
+    if not job.record.state.ended:
+        yield from _end(tracker, job, State.STOPPED, reason, now)
+
+
 def stop_for_money(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
-    if job.record.state.ended:
-        return
     if job.record.budget is not None and money.budget_left(job) == 0:
         reason = f"its budget of {format_money(job.record.budget)} {tracker.region.currency} ran out"
     else:
         reason = "the project's balance ran out"
-    yield from _end(tracker, job, State.STOPPED, reason, now)
+    return stop(tracker, job, reason, now)
 
 
 def advance(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
