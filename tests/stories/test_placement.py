@@ -1,0 +1,50 @@
+"""Blocks, and sharing unequal machines."""
+
+from collections import Counter
+
+from rvp_protocol.api import State
+
+
+def test_tiny_tasks_go_in_large_blocks_and_keep_every_slot_busy(world):
+    job = world.submit(tasks=4000, duration_s=0.01)
+    took_s = world.run_until(job.is_settled)
+    assert len({attempt.lease.id for attempt in job.attempts}) < 150
+    assert took_s < 11.5
+
+
+def test_blocks_follow_each_nodes_speed(make_world):
+    world = make_world({"machines.speed": "0.2..5"}, seed=1)
+    job = world.submit(tasks=4000, duration_s=0.05)
+    world.run_until(job.is_settled)
+    slowest, *_, fastest = sorted(
+        {each.node: each.run_us for each in job.attempts}.items(), key=lambda x: -x[1]
+    )
+    largest = Counter()
+    for attempt in job.attempts:
+        largest[attempt.node] = max(largest[attempt.node], len(attempt.lease.tasks))
+    assert slowest[1] > 1.5 * fastest[1]
+    assert largest[fastest[0]] > 1.4 * largest[slowest[0]]
+
+
+def test_a_small_job_does_not_wait_for_a_large_one(world):
+    large = world.submit(tasks=5000, duration_s=0.1)
+    world.run_for(5)
+    small = world.submit()
+    world.run_until(small.is_settled, within_s=5)
+    assert large.state is State.RUNNING
+
+
+def test_a_stage_starts_when_the_one_before_it_has_ended(world):
+    job = world.submit(tasks=6, stages=2, duration_s=3)
+    world.settle()
+    first, second = ([each for each in job.attempts if each.lease.stage == stage] for stage in (0, 1))
+    assert max(each.ended_at for each in first) <= min(each.started_at for each in second)
+    assert job.accepted_results == 12
+
+
+def test_retries_go_to_other_nodes_and_are_paid_for(world):
+    job = world.submit(duration_s=1, fail=1, retries=2)
+    world.settle()
+    assert job.state is State.FAILED
+    assert len({attempt.node for attempt in job.attempts}) == len(job.attempts) == 3
+    assert all(world.paid_for(attempt.node) for attempt in job.attempts)
