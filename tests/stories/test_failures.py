@@ -67,6 +67,7 @@ def test_a_failure_after_another_nodes_checkpoint_reruns_once_from_nothing(world
     world.run_until(job.has_checkpoint)
     world.run_for(2)
     world.kill(job.executor)
+    world.run_for(2)
     world.settle()
     expected = [("lost", False), ("failed", True), ("failed", False)]
     assert [(attempt.outcome, attempt.resumed) for attempt in job.attempts] == expected
