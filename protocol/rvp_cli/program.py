@@ -1,13 +1,13 @@
 """How a command starts and ends: an error is a line or two and an exit code, never a traceback."""
 
 import logging
-import os
 import sys
 from typing import NoReturn
 
 import typer
 
 from rvp_cli.output import say
+from rvp_cli.usage import Commands, drop_stdout
 from rvp_protocol.errors import RvpError
 
 _INTERRUPTED = 130
@@ -16,6 +16,7 @@ _PIPE_CLOSED = 141
 
 def new_app(summary: str) -> typer.Typer:
     return typer.Typer(
+        cls=Commands,
         help=summary,
         no_args_is_help=True,
         add_completion=False,
@@ -43,7 +44,7 @@ def run_app(app: typer.Typer) -> NoReturn:
                 say(f"error: {error}")
                 sys.exit(error.exit_code)
             case BrokenPipeError():
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+                drop_stdout()
                 sys.exit(_PIPE_CLOSED)
             case OSError():
                 say(f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))

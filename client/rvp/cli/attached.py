@@ -8,13 +8,13 @@ import typer
 
 from rvp.cli import wording
 from rvp.cli.display import Display
-from rvp.cli.usage import drop_stdout
 from rvp.connection import Connection
 from rvp.following import Event, Following
 from rvp.live import Log
 from rvp.order import Stretch, select
 from rvp.progress import BRIEF_PATIENCE_S, HOLDER_PATIENCE_S, Watcher
 from rvp.results import TaskResult
+from rvp_cli.usage import drop_stdout
 from rvp_protocol.api import PAGE_SIZE, JobStatus, State
 from rvp_protocol.direct import Stream
 from rvp_protocol.errors import RvpError, Unreachable

@@ -6,7 +6,6 @@ import typer
 
 from rvp.cli import listings, networks, results, run
 from rvp.cli.options import ProfileOption
-from rvp.cli.usage import Commands
 from rvp_cli.program import new_app, run_app
 
 app = new_app("Run commands on a pool of machines. To try it out: rvp run --local -- echo hello")
@@ -25,7 +24,7 @@ VersionFlag = Annotated[
 ]
 
 
-@app.callback(cls=Commands)
+@app.callback()
 def _before_any(context: typer.Context, profile: ProfileOption = None, version: VersionFlag = False) -> None:
     if profile and context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"profile": profile}}

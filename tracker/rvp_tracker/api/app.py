@@ -26,7 +26,9 @@ async def _explain(request: Request, error: Exception) -> Response:
             return response
         case RequestValidationError():
             first = error.errors()[0]
-            return bodies.respond(Problem(f"`{first['loc'][-1]}` is wrong: {first['msg']}."), 422)
+            name = first["loc"][-1]
+            cause = "Give the `next` of an earlier page" if name == "cursor" else first["msg"]
+            return bodies.respond(Problem(f"`{name}` is wrong: {cause}."), 422)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
     return bodies.respond(Problem(str(error)), status)
 

@@ -41,8 +41,8 @@ def _reworded() -> Iterator[None]:
         if cause.startswith("Usage: "):
             raise  # The help, which a command without arguments shows.
         context = getattr(error, "ctx", None)
-        command = context.command_path if context else "rvp"
+        command = context.command_path if context else os.path.basename(sys.argv[0])
         remedy = f"See `{command} --help`."
-        if context and context.info_name == "run" and hasattr(error, "option_name"):
+        if command == "rvp run" and hasattr(error, "option_name"):
             remedy += " If it is the command's own, put -- before the command."
         raise BadInput(f"{cause}{'.' * (cause[-1] not in '.?')} {remedy}") from None
