@@ -16,7 +16,7 @@ long must(long result, const char *action) {
 int main(int count, char **arguments) {
     if (count > 5 && strcmp(arguments[1], "launch") == 0)
         return launch(arguments + 2);
-    if (count == 3 && strcmp(arguments[1], "serve") == 0)
+    if (count == 4 && strcmp(arguments[1], "serve") == 0)
         return serve(arguments + 2);
     dprintf(STDERR_FILENO, "rvp-runner is a part of rvp-node, and is not run by hand.\n");
     return 2;

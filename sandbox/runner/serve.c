@@ -1,7 +1,8 @@
-/* serve FILE_LIMIT_BYTES
+/* serve FILE_LIMIT_BYTES UNATTENDED_MS
  *
  * A request is a `struct request`, then the arguments and the variables, each ended by a NUL, in as many packets
  * as it takes. While its task runs, a packet of one byte is an order. Each packet in reply starts with its kind.
+ * A task does not outlive a node that is frozen: after UNATTENDED_MS without an order, the sandbox ends.
  *
  * Tasks have this process's uid. They can't signal it, because it is PID 1; nor read or trace it, because it is not
  * dumpable; nor change what it hands down, because seccomp.py refuses that.
@@ -20,6 +21,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "runner.h"
@@ -27,7 +29,7 @@
 #define PACKET_BYTES 65536
 
 enum kind { READY, STDOUT, STDERR, ENDED, PAUSED };
-enum order { PAUSE = 'P', RESUME = 'R', TERMINATE = 'T' };
+enum order { PAUSE = 'P', RESUME = 'R', TERMINATE = 'T', GO_ON = 'G' };
 enum manner { ORDERLY, FAILED, KILLED };
 enum { CANNOT_RUN = 126, NOT_FOUND = 127, SIGNALLED = 128, RUNNING = -1 };
 
@@ -37,6 +39,7 @@ struct request {
 
 static char packet[PACKET_BYTES];
 static int child_signals;
+static int64_t unattended_ms;
 static bool terminating;
 static enum manner manner; /* The worst way in which the task, or after TERMINATE any of its processes, ended. */
 
@@ -149,6 +152,8 @@ static bool reap(pid_t task, int *exit_code) {
 static void obey(void) {
     char order;
     receive(&order, 1);
+    if (order == GO_ON)
+        return;
     if (order == PAUSE) {
         kill(-1, SIGSTOP);
         reply(PAUSED, 0);
@@ -168,6 +173,12 @@ static void kill_leftovers(void) {
     }
 }
 
+static int64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static int follow(pid_t task, int stdout_pipe, int stderr_pipe) {
     struct pollfd sources[] = {
         {.fd = child_signals, .events = POLLIN},
@@ -177,13 +188,17 @@ static int follow(pid_t task, int stdout_pipe, int stderr_pipe) {
     };
     int exit_code = RUNNING;
     bool any_left = true;
+    int64_t heard_ms = now_ms();
     /* A shell dies of SIGTERM at once, while the program that it started is still saving. */
     while (exit_code == RUNNING || (terminating && any_left)) {
-        must(poll(sources, 4, -1), "wait for the task");
+        must(poll(sources, 4, unattended_ms / 8), "wait for the task");
         if (sources[3].revents & ~POLLIN)
             _exit(0);
-        if (sources[3].revents)
+        if (sources[3].revents) {
             obey();
+            heard_ms = now_ms();
+        } else if (now_ms() - heard_ms > unattended_ms)
+            _exit(0);
         for (enum kind kind = STDOUT; kind <= STDERR; kind++)
             if (sources[kind].revents)
                 relay(sources[kind].fd, kind);
@@ -237,6 +252,9 @@ int serve(char **arguments) {
     must(prctl(PR_SET_DUMPABLE, 0), "hide from tasks");
     umask(022);
     lower_limit(RLIMIT_FSIZE, strtoull(arguments[0], NULL, 10));
+    unattended_ms = strtoll(arguments[1], NULL, 10);
+    struct timeval patience = {.tv_sec = unattended_ms / 1000, .tv_usec = unattended_ms % 1000 * 1000};
+    must(setsockopt(NODE, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience), "bound the wait for the node");
     lower_limit(RLIMIT_CORE, 1); /* Unlike 0, this also keeps dumps from the host's crash reporter. */
     lower_limit(RLIMIT_NICE, 0);
     lower_limit(RLIMIT_RTPRIO, 0);

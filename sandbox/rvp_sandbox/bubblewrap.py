@@ -71,7 +71,7 @@ class Bubblewrap:
                 options += ["--add-seccomp-fd", pass_data(program)]
             launch = [str(RUNNER), "launch", "" if owner is None else str(owner), *cgroup.launch_arguments()]
             # One byte more than the limit, so that a file which was cut short counts as over it.
-            serve = [_RUNNER_INSIDE, "serve", str(limits.disk_bytes + 1)]
+            serve = [_RUNNER_INSIDE, "serve", str(limits.disk_bytes + 1), f"{limits.unattended_s * 1000:.0f}"]
             return subprocess.Popen(
                 [*launch, "--", self._program, *options, *serve],
                 stdin=node.fileno(),

@@ -15,6 +15,7 @@ class Limits:
     disk_bytes: int
     processes: int = 1024
     log_bytes: int = 1 << 30  # stdout and stderr together, per task
+    unattended_s: float = 60.0  # How long a task runs on while the caller's process is frozen.
     timeout_grace_s: float = 10.0  # from a timeout to SIGKILL
 
 

@@ -13,7 +13,7 @@ from rvp_sandbox.contract import Limits
 from rvp_sandbox.remedies import failed_start
 
 READY, STDOUT, STDERR, ENDED, PAUSED = range(5)
-PAUSE, RESUME, TERMINATE = b"P", b"R", b"T"
+PAUSE, RESUME, TERMINATE, GO_ON = b"P", b"R", b"T", b"G"
 _PACKET_BYTES = 65536
 _REQUEST = struct.Struct("III")
 _MAX_COMMAND_BYTES = 6 << 20  # Linux takes no more, whatever the stack limit.

@@ -16,7 +16,7 @@ from rvp_sandbox.contract import Ending, Limits, Outcome, SandboxError, machine_
 from rvp_sandbox.disk import DiskWatchdog, ended_over_limit
 from rvp_sandbox.grace import TICK_S, Grace
 from rvp_sandbox.outputs import move_outputs
-from rvp_sandbox.runner import ENDED, PAUSED, STDERR, STDOUT, Runner, encode_request
+from rvp_sandbox.runner import ENDED, GO_ON, PAUSED, STDERR, STDOUT, Runner, encode_request
 from rvp_sandbox.scratch import Scratch
 from rvp_sandbox.stop import StopSignal
 from rvp_sandbox.trees import remove_tree
@@ -191,10 +191,16 @@ class Sandbox:
         grace: Grace | None = None
         now = time.monotonic()
         next_check = now + _CHECK_INTERVAL_S
+        attended_at, unattended_s = now, self._limits.unattended_s
         try:
             while True:
                 wake_at = min(now + TICK_S if grace else deadline, next_check)
                 ready = sources.poll(max(wake_at - now, 0) * 1000)
+                if (silent_s := time.monotonic() - attended_at) > unattended_s / 10:
+                    if silent_s > unattended_s * 0.9:  # The runner may have given up: not the task's fault.
+                        raise SandboxError(f"The node was frozen for {silent_s:.0f} s.")
+                    runner.send(GO_ON)
+                    attended_at += silent_s
                 if not stop.has_grace or self._closed:
                     return _End(grace.ending if grace else Ending.STOPPED)
                 if not grace and stop.is_set():
