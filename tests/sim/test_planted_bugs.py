@@ -109,21 +109,19 @@ def test_a_node_that_sends_a_receipt_and_never_stores_it(wrap):
 def test_a_restart_that_loads_too_little(monkeypatch, kind):
     real = tracker_machine.is_live
     monkeypatch.setattr(tracker_machine, "is_live", lambda record: real(record) and type(record) is not kind)
-    assert first_violation().promise in ("durable", "heals")
+    assert first_violation().promise == "durable"
 
 
 def test_a_second_result_that_is_accepted(monkeypatch):
     real = results._judge
 
-    def accept_late_ones(stage, lease, reported):
+    def accept_what_is_retried(stage, lease, reported):
         verdicts = real(stage, lease, reported)
-        verdicts.accepted.update(each.task for each in reported if each.succeeded)
+        verdicts.accepted |= verdicts.retried
         return verdicts
 
-    monkeypatch.setattr(results, "_judge", accept_late_ones)
-    assert (
-        "two accepted results" in first_violation({"jobs.tiny": "{count: 4, tasks: 20, run: 300ms}"}).message
-    )
+    monkeypatch.setattr(results, "_judge", accept_what_is_retried)
+    assert "two accepted results" in first_violation().message
 
 
 def test_a_budget_that_is_ignored(monkeypatch):

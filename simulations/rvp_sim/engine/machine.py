@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from random import Random
@@ -66,6 +67,16 @@ class Machine:
     def stored(self, wanted: type[R]) -> Iterator[R]:
         rows = self.records.items()
         return (wire.decode(data, kind) for (kind, _), data in rows if issubclass(kind, wanted))
+
+
+@contextmanager
+def restoring(machine: Machine) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise Broken(
+            "durable", f"{machine} can't start from its records: {error!r}.", machine.name
+        ) from error
 
 
 class Process(Actor):

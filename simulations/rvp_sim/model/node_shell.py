@@ -15,7 +15,7 @@ from rvp_protocol.leases import STOP_GRACE_S
 from rvp_protocol.link import Hardware, Terms
 from rvp_sim.engine.agenda import Steps
 from rvp_sim.engine.journal import Broken
-from rvp_sim.engine.machine import Machine, Process
+from rvp_sim.engine.machine import Machine, Process, restoring
 from rvp_sim.engine.network import BARE_ACK_BYTES, MESSAGE_OVERHEAD_BYTES
 from rvp_sim.model.executor import Executor
 from rvp_sim.model.uplink import LOAD, Uplink
@@ -48,7 +48,8 @@ class NodeShell(Process):
         offered, boot = profile.terms.resources, scene.random.randbytes(16)
         hardware = Hardware("x86_64", offered.millicpus // 1000, offered.memory_bytes)
         setup = Setup(node.identity, scene.tracker.id, False, boot, PORT, hardware, profile.terms)
-        self.state = machine.restore(setup, node.stored(Record))
+        with restoring(node):
+            self.state = machine.restore(setup, node.stored(Record))
         self.handle = partial(machine.handle, self.state)
         self.executor = Executor(scene, self, setup, profile.speed, profile.inflation, take_down)
         self._linked: dict[NodeShell, None] = {}

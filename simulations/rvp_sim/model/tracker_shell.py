@@ -8,7 +8,7 @@ from rvp_protocol.effects import Effect, Record, Send
 from rvp_protocol.errors import RvpError
 from rvp_protocol.ids import PeerId
 from rvp_sim.engine.journal import Broken
-from rvp_sim.engine.machine import Process
+from rvp_sim.engine.machine import Process, restoring
 from rvp_sim.engine.network import End
 from rvp_sim.promises import no_payload
 from rvp_sim.scene import ORIGIN, Scene
@@ -27,7 +27,8 @@ class TrackerShell(Process):
         super().__init__(scene.tracker, scene.agenda, scene.journal, scene.random)
         self.scene = scene
         region = Region(self.machine.identity, ORIGIN, "USD", False, FEE_PER_10K, timing)
-        self.state = machine.restore(region, filter(machine.is_live, self.machine.stored(Record)))
+        with restoring(self.machine):
+            self.state = machine.restore(region, filter(machine.is_live, self.machine.stored(Record)))
         scene.judge.durable.tracker_restored(self.state, scene.judge.balanced.balances)
         self.handle = partial(machine.handle, self.state)
         self.ends: dict[PeerId, End] = {}
