@@ -36,6 +36,12 @@ WRITERS = {
         os.rename("new", "now")
         shutil.rmtree("old", ignore_errors=True)
     """,
+    "numbered folders, the old one removed first": """
+        shutil.rmtree(f"step-{step - 1}", ignore_errors=True)
+        os.mkdir(f"step-{step}")
+        for name in names:
+            write(f"step-{step}/{name}")
+    """,
     "numbered folders": """
         os.mkdir(f"step-{step}")
         for name in names:

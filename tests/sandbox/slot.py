@@ -31,7 +31,7 @@ class Slot:
         self.sandbox = isolation.open(replace(LIMITS, **limits), workdir)
         self.stop = StopSignal()
 
-    def run(self, *argv, env=None, timeout_s=60, on_stdout=lambda data: None) -> Result:
+    def run(self, *argv, env=None, timeout_s=60, on_stdout=lambda data: None, saves=None) -> Result:
         stdout, stderr = bytearray(), bytearray()
 
         def keep(data):
@@ -39,7 +39,13 @@ class Slot:
             on_stdout(data)
 
         outcome = self.sandbox.run(
-            argv, env or {}, timeout_s=timeout_s, on_stdout=keep, on_stderr=stderr.extend, stop=self.stop
+            argv,
+            env or {},
+            timeout_s=timeout_s,
+            on_stdout=keep,
+            on_stderr=stderr.extend,
+            stop=self.stop,
+            saves=saves,
         )
         return Result(outcome, stdout.decode(), stderr.decode())
 

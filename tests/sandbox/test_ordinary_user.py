@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -44,6 +45,33 @@ def lives_through_hostile_tasks(home: Path) -> None:
     assert os.listdir(home / "sandboxes") == []
 
 
+class Saves(list):
+    """Restores one file, and keeps each save in memory."""
+
+    def restore(self, folder):
+        return bool((folder / "state").write_text("old\n"))
+
+    def is_busy(self):
+        return False
+
+    def draft(self, size_bytes, check):
+        files = {}
+        return SimpleNamespace(
+            add_file=lambda path, file: files.update({path: file.read()}),
+            keep=lambda run_s: self.append(files),
+            close=lambda: None,
+        )
+
+
+def saves_checkpoints(home: Path) -> None:
+    with closing(Isolation(home / "sandboxes")) as isolation:
+        slot, saves = Slot(isolation), Saves()
+        slot.run("sh", "-c", "echo new >>/checkpoint/state; exit 1", saves=saves)
+        result = slot.run("sh", "-c", "chmod 0 /checkpoint/state; exit 1", saves=saves)
+        assert saves == [{"state": b"old\nnew\n"}]
+        assert "can't be saved. Permission denied" in result.stderr
+
+
 def is_refused_a_cgroup_that_is_not_its_own(home: Path) -> None:
     folders = CgroupTree("any").folders
     for folder in folders:
@@ -54,7 +82,9 @@ def is_refused_a_cgroup_that_is_not_its_own(home: Path) -> None:
         Isolation(home / "sandboxes")
 
 
-@pytest.mark.parametrize("scenario", [lives_through_hostile_tasks, is_refused_a_cgroup_that_is_not_its_own])
+@pytest.mark.parametrize(
+    "scenario", [lives_through_hostile_tasks, saves_checkpoints, is_refused_a_cgroup_that_is_not_its_own]
+)
 def test_an_ordinary_user(scenario):
     tree = CgroupTree(f"rvp-test-{os.getpid()}")
     home = Path(tempfile.mkdtemp())  # pytest's own folders are closed to other users.

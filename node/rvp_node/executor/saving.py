@@ -80,12 +80,16 @@ class Courier:
 
     async def run(self) -> None:
         with self._alive:
-            await self._serve()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._serve)
+                while True:
+                    await trio.sleep(ANNOUNCE_EVERY_S)
+                    self._announce()
 
     async def _serve(self) -> None:
         ask_again_at = 0.0
         while True:
-            with trio.move_on_after(ANNOUNCE_EVERY_S):
+            with trio.move_on_after(ASK_AGAIN_S):
                 await self._news.wait()
             self._news = trio.Event()
             self._announce()

@@ -1,4 +1,4 @@
-"""A sandbox's `/checkpoint`, from task to task. Until a task touches it, it costs no thread and no call."""
+"""A sandbox's `/checkpoint`, from task to task. Until a task touches it, it costs no thread."""
 
 import time
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class CheckpointFolder:
         """Call it once the scratch is reset."""
         self._saves, self._restored = saves, {}
         try:
-            if saves and saves.restore(self._area.path):
+            if saves is not None and saves.restore(self._area.path):
                 self._scratch.touched.add(self._area)
                 self._area.hand_over_all()
                 self._restored = survey(self._area.path)
@@ -33,7 +33,7 @@ class CheckpointFolder:
         self._started = time.monotonic()
 
     def saver(self) -> Saver | None:
-        if not self._saver and self._saves and self._area in self._scratch.notice_changes():
+        if not self._saver and self._saves is not None and self._area in self._scratch.notice_changes():
             self._saver = Saver(self._area.path, self._saves, self._started, self._restored)
         return self._saver
 

@@ -6,7 +6,7 @@ such a task repeats itself, and spends most of its time after the same change: t
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import NamedTuple
 
 QUIET_S = 1.0
@@ -14,7 +14,7 @@ DOUBTFUL_QUIET_S = 5.0
 """For a folder that looks as if the task were in the middle of a save."""
 MIN_PAUSE_S = 0.02
 """Longer than a tick of the clock that stamps files, so that any later write shows."""
-_LEARN_SHAPES_S = 3.0
+_LEARN_NEW_NAMES_S = 3.0
 _ANY_PAUSE_AFTER_S = 30.0
 _FADE_AFTER_S = 20.0
 _MAX_REMEMBERED = 8192
@@ -26,10 +26,15 @@ class Change(NamedTuple):
     kind: str
     path: str = ""
 
-    @property
-    def shape(self) -> "Change":
-        """The same for `step-10` and `step-11`."""
-        return Change(self.kind, _WORD.sub(lambda word: word[0] if word[0].isalpha() else "#", self.path))
+    def forms(self) -> tuple["Change", ...]:
+        """From exact to loose: `step-7/shard-2`, `step-#/shard-2`, `step-#/shard-#`."""
+        folder, slash, name = self.path.rpartition("/")
+        paths = self.path, _unnumbered(folder) + slash + name, _unnumbered(self.path)
+        return tuple(Change(self.kind, path) for path in dict.fromkeys(paths))
+
+
+def _unnumbered(path: str) -> str:
+    return _WORD.sub(lambda word: word[0] if word[0].isalpha() else "#", path)
 
 
 WRITTEN, CLOSED, RENAMED = "written", "closed", "renamed"
@@ -39,37 +44,34 @@ UNKNOWN = Change("unknown")
 class Rhythm:
     def __init__(self, now: float) -> None:
         self.last, self.changed_at = UNKNOWN, now
+        self._forms = self._ended_save = UNKNOWN.forms()
         self._busy_since = self._unsaved_since = now
         self._counts: Counter[Change] = Counter()
-        self._rest_s: defaultdict[Change, float] = defaultdict(float)
-        """The time spent after each change."""
-        self._shape_rest_s: defaultdict[Change, float] = defaultdict(float)
-        self._ended_save = UNKNOWN
+        self._rest_s: dict[Change, float] = {}
+        """The time spent after each form of change."""
         self._in_save: set[Change] = set()
-        """The changes that led to the last save, and their shapes."""
+        """The forms of the changes that led to the last save."""
 
     def changed(self, change: Change, now: float) -> None:
-        if self.is_quiet(now) or len(self._counts) > _MAX_REMEMBERED:
+        if self.is_quiet(now):
             self._fade(0, now)
             self._unsaved_since = now
         elif now > self.changed_at and self.last.kind != WRITTEN:
-            self._rest_s[self.last] += now - self.changed_at
-            self._shape_rest_s[self.last.shape] += now - self.changed_at
-        if now - self._busy_since > _FADE_AFTER_S:
+            for form in self._forms:
+                self._rest_s[form] = self._rest_s.get(form, 0) + now - self.changed_at
+        if now - self._busy_since > _FADE_AFTER_S or len(self._counts) > _MAX_REMEMBERED:
             self._fade(0.5, now)
-        self._counts[change] += 1
-        self.last, self.changed_at = change, now
+        self.last, self._forms, self.changed_at = change, change.forms(), now
+        self._counts.update(self._forms)
 
     def saved(self, now: float) -> None:
-        self._unsaved_since, self._ended_save = now, self.last
-        self._in_save = {*self._counts, *(change.shape for change in self._counts)}
+        self._unsaved_since, self._ended_save, self._in_save = now, self._forms, set(self._counts)
 
     @property
     def is_midway(self) -> bool:
         """Whether, in the save before, more changes followed this one."""
-        if self.last in self._in_save:
-            return self.last != self._ended_save
-        return self.last.shape in self._in_save and self.last.shape != self._ended_save.shape
+        known = next((form for form in self._forms if form in self._in_save), None)
+        return known is not None and known not in self._ended_save
 
     def is_quiet(self, now: float) -> bool:
         pause_s = now - self.changed_at
@@ -79,20 +81,18 @@ class Rhythm:
         if self.is_quiet(now):
             return True
         busy_s = self.changed_at - self._busy_since
-        if now - self.changed_at < MIN_PAUSE_S or self.last.kind == WRITTEN or busy_s < QUIET_S / 2:
+        if now - self.changed_at < MIN_PAUSE_S or self.last.kind == WRITTEN or busy_s < QUIET_S:
             return False
         if self.changed_at - self._unsaved_since > _ANY_PAUSE_AFTER_S:
             return True
-        usual_s = max(self._shape_rest_s.values(), default=0) / 2
-        if self._counts[self.last] > 1:
-            return self._counts[self.last] > 2 and self._rest_s[self.last] >= usual_s
+        form = next((form for form in self._forms if self._counts[form] > 1), None)
+        rest_s = self._rest_s.get(form, 0) if form else 0
+        if not form or self._counts[form] < 3 or rest_s < max(self._rest_s.values(), default=0) / 2:
+            return False
         # New names may as well be the shards of one save, but then the time goes on writing, not on pauses.
-        return busy_s >= _LEARN_SHAPES_S and self._shape_rest_s[self.last.shape] >= max(usual_s, busy_s / 4)
+        return form == self.last or (busy_s >= _LEARN_NEW_NAMES_S and rest_s >= busy_s / 4)
 
     def _fade(self, share: float, now: float) -> None:
         self._busy_since = now - (now - self._busy_since) * share
-        self._counts = +Counter({change: int(count * share) for change, count in self._counts.items()})
-        for times in (self._rest_s, self._shape_rest_s):
-            faded = {change: time_s * share for change, time_s in times.items()}
-            times.clear()
-            times.update((change, time_s) for change, time_s in faded.items() if time_s > MIN_PAUSE_S)
+        self._counts = +Counter({form: int(count * share) for form, count in self._counts.items()})
+        self._rest_s = {form: time_s * share for form, time_s in self._rest_s.items() if form in self._counts}

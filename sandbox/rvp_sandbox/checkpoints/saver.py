@@ -36,6 +36,8 @@ _TICK_S = 0.01
 _SLOW_TICK_S = 0.1
 _SURVEY_EVERY_S = 2.0
 _SHORT_QUIET_S = 0.2
+_MAX_CHANGES_PER_TICK = 64
+"""Only a tick's last change is followed by a pause, and a flood of them must cost the node little."""
 _MAX_NOTES = 10
 
 
@@ -181,7 +183,7 @@ class Saver:
                 if missed and changes and changes[-1].kind != RENAMED:
                     changes.append(missed)
                 self._renew_at = now + (time.monotonic() - now) * (1 + IDLE_FACTOR)
-            for change in changes:
+            for change in changes[-_MAX_CHANGES_PER_TICK:]:
                 self._rhythm.changed(change, now)
             self._changes += len(changes)
             self._writes += sum(change.kind != CLOSED for change in changes)

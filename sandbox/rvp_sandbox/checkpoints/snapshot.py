@@ -25,6 +25,7 @@ from rvp_protocol.errors import BadInput
 from rvp_sandbox.checkpoints.contract import Draft
 
 MAX_ENTRIES = 100_000
+MAX_FOLDERS = 10_000
 _MAX_HELD_FILES = 512
 _LARGE_BYTES = 1 << 20
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -92,7 +93,7 @@ def open_folder(root: Path, path: str) -> Iterator[int]:
 def survey(root: Path) -> Survey:
     """All that a save would hold."""
     found: Survey = {}
-    pending, names = [""], 0
+    pending, names, folders = [""], 0, 0
     while pending:
         above = pending.pop()
         with open_folder(root, above) as folder, os.scandir(folder) as entries:
@@ -106,6 +107,8 @@ def survey(root: Path) -> Survey:
                     check_path(path)
                     found[path] = stamp
                 if stamp.kind == stat.S_IFDIR:
+                    if (folders := folders + 1) > MAX_FOLDERS:
+                        raise BadInput(f"It has over {MAX_FOLDERS:,} folders. Archive them.")
                     pending.append(path)
     return found
 
@@ -146,10 +149,15 @@ def _open_leased(root: Path, path: str, stamp: Stamp) -> BinaryIO:
     return open(file, "rb", buffering=4096)
 
 
+def _newest_files(found: Survey, count: int) -> list[str]:
+    return heapq.nlargest(count, files_of(found), key=lambda path: found[path].changed_ns)
+
+
 def being_written(root: Path, found: Survey) -> Iterator[str]:
-    for path, stamp in files_of(found).items():
+    """Among the newest files, which bounds the time that a task can make us spend."""
+    for path in _newest_files(found, _MAX_HELD_FILES):
         try:
-            _open_leased(root, path, stamp).close()
+            _open_leased(root, path, found[path]).close()
         except Disturbed:
             yield path
 
@@ -162,10 +170,9 @@ class Snapshot:
         self._held: dict[str, BinaryIO] = {}
 
     def hold(self) -> None:
-        files = files_of(self._found)
         most = min(_MAX_HELD_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 16)
-        for path in heapq.nlargest(most, files, key=lambda path: files[path].changed_ns):
-            self._held[path] = _open_leased(self._root, path, files[path])
+        for path in _newest_files(self._found, most):
+            self._held[path] = _open_leased(self._root, path, self._found[path])
         if survey(self._root) != self._found:
             raise Disturbed
 
