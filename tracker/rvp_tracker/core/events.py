@@ -24,6 +24,10 @@ class Started(Event, frozen=True):
     pass
 
 
+class RollCallOver(Event, frozen=True):
+    pass
+
+
 class OpenAccount(Event, frozen=True):
     """Creates the project if it is new, credits it, and gives it one more token."""
 

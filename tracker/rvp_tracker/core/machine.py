@@ -24,6 +24,7 @@ from rvp_tracker.core.state import LiveJob, Region, Tracker
 
 HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
     events.Started: nodes.on_started,
+    events.RollCallOver: nodes.on_roll_call_over,
     events.AddInvite: nodes.on_add_invite,
     events.NodeJoined: nodes.on_node_joined,
     events.NodeConnected: nodes.on_node_connected,

@@ -15,6 +15,7 @@ from rvp_tracker.core.events import (
     NodeJoined,
     NodeLeaving,
     NodeOverdue,
+    RollCallOver,
     Started,
 )
 from rvp_tracker.core.fleet import Node
@@ -23,15 +24,24 @@ from rvp_tracker.core.state import Tracker
 
 RESTART_GRACE_S = 20.0
 """Longer than the longest pause between a node's attempts to reach its tracker."""
+ROLL_CALL_S = 6.0
+"""Just longer than that pause. Until then a lost task is not placed again, as its backup may have it."""
 
 
 def on_started(tracker: Tracker, event: Started, now: Seconds) -> Iterator[Effect]:
+    tracker.awaited.update(tracker.fleet.nodes)
+    yield Timer(RollCallOver(), ROLL_CALL_S)
     for node in tracker.fleet.nodes.values():
         if node.leases:
             yield Timer(NodeOverdue(node.id), RESTART_GRACE_S)
     for job in tracker.jobs.values():
         if job.record.state.ended:
             yield from tasks.revoke_leases(job)
+
+
+def on_roll_call_over(tracker: Tracker, event: RollCallOver, now: Seconds) -> Iterator[Effect]:
+    tracker.awaited.clear()
+    yield from ()
 
 
 def on_add_invite(tracker: Tracker, event: AddInvite, now: Seconds) -> Iterator[Effect]:
@@ -66,6 +76,9 @@ def on_node_connected(tracker: Tracker, event: NodeConnected, now: Seconds) -> I
     record.boot, record.hardware, record.terms = hello.boot, hello.hardware, hello.terms
     node.load = hello.load
     node.online_since = now
+    if node.id in tracker.awaited:
+        tracker.awaited.remove(node.id)
+        tracker.awaited.update(hello.claims)
     tracker.fleet.connect(node)
     tracker.unpark()
     yield from cells.certify(tracker, node, record.address)

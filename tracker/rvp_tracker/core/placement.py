@@ -136,6 +136,9 @@ def _better_elsewhere(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
 def _cut_block(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
     record = stage.record
     ready = record.ready - _better_elsewhere(tracker, stage, node)
+    for lease in stage.dormant.values() if tracker.awaited else ():
+        if lease.interruption:  # It had started, so a backup that we have not heard from may have gone on.
+            ready -= lease.lost
     pace_s, mean_pace_s = stage.pace_on(node), stage.mean_pace_s
     alone = record.losses.at_least(tasks.LOSSES_TO_RUN_ALONE)
     if stage.checkpoints:  # A lease brings one checkpoint.

@@ -122,6 +122,8 @@ class Tracker:
     leases: dict[Id, LeaseRecord] = field(default_factory=dict)
     """The open ones."""
     dormant: dict[Id, LeaseRecord] = field(default_factory=dict)
+    awaited: set[PeerId | Id] = field(default_factory=set)
+    """For a moment after our start: the nodes that have yet to say hello, and the claims that they name."""
     # Ordered sets of stages. A set proper would make the order of placement depend on memory addresses.
     waiting: dict[LiveStage, None] = field(default_factory=dict)
     """Stages with ready tasks."""

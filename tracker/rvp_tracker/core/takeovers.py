@@ -10,6 +10,7 @@ from pyroaring import BitMap
 
 from rvp_protocol.backups import Appointment
 from rvp_protocol.cells import Timing
+from rvp_protocol.checkpoints import Standing
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
 from rvp_protocol.ids import PeerId
@@ -91,6 +92,7 @@ def on_claim(tracker: Tracker, event: ClaimArrived, now: Seconds) -> Iterator[Ef
         raise Refused("The claim has no takeover, or is another node's.")
     if not all(lease.node in tracker.fleet.nodes for lease in leases):
         raise Refused("The claim passes through a node that is not of this region.")
+    tracker.awaited.discard(leases[-1].id)
     if tracker.fleet.nodes[event.node].online:
         yield from _judge(tracker, event.node, claim, now, now)
 
@@ -126,8 +128,8 @@ def _judge(
         yield from dormancy.put_aside(tracker, successor, now)
         known = successor
     yield Send(claimant, Adopt(name))
-    if claim.standing and tracker.open_or_dormant(name):
-        yield from rivals.take_up(tracker, known, claim.standing, now)
+    if tracker.open_or_dormant(name):  # Even if it has ended: its receipts are a round trip away.
+        yield from rivals.take_up(tracker, known, claim.standing or Standing(name), now)
     if name not in tracker.leases:
         yield Send(claimant, Revoke(name))
     if job.record.id in tracker.jobs:
