@@ -2,32 +2,53 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rvp.connection import Connection
 from rvp.feed import statuses
 from rvp.outputs import Saved, check_folder, task_folder
 from rvp.progress import Watcher
-from rvp_protocol.api import JobStatus
+from rvp_protocol.api import CheckpointInfo, JobStatus
+from rvp_protocol.errors import Unreachable
 from rvp_protocol.ids import Id
 from rvp_protocol.job import Job
 from rvp_protocol.units import parse_money
 
+if TYPE_CHECKING:
+    from rvp.remote_tree import RemoteTree
+
+_TRIES = 3
+
 
 def save_checkpoints(connection: Connection, job: Job, folder: Path, watcher: Watcher) -> Saved:
-    from rvp.remote_tree import RemoteTree
-    from rvp_data.tree import manifest_key
-
     check_folder(folder)
     saved = Saved()
     for checkpoint in connection.tracker.checkpoints(job.id):
-        remote = RemoteTree(connection, checkpoint.source, partial(manifest_key, job.key), watcher)
+        remote = _fetched(connection, job, checkpoint, watcher, _TRIES)
         tree = remote.tree
-        remote.fetch(tree.files)
         tree.extract(tree.entries, task_folder(folder, job, checkpoint.stage, checkpoint.task))
         saved.tasks += 1
         saved.files += len(tree.files)
         saved.size_bytes += tree.size_bytes
     return saved
+
+
+def _fetched(
+    connection: Connection, job: Job, wanted: CheckpointInfo, watcher: Watcher, tries: int
+) -> "RemoteTree":
+    """Nodes drop a running task's older saves, so one may go while we ask for it."""
+    from rvp.remote_tree import RemoteTree
+    from rvp_data.tree import manifest_key
+
+    remote = RemoteTree(connection, wanted.source, partial(manifest_key, job.key), watcher)
+    try:
+        remote.fetch(remote.tree.files)
+    except Unreachable:
+        for each in connection.tracker.checkpoints(job.id) if tries > 1 else ():
+            if (each.stage, each.task) == (wanted.stage, wanted.task) and each != wanted:
+                return _fetched(connection, job, each, watcher, tries - 1)
+        raise
+    return remote
 
 
 def resume_job(connection: Connection, job: Id, budget: str | None) -> JobStatus:

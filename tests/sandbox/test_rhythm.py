@@ -9,12 +9,12 @@ from rvp_sandbox.checkpoints.rhythm import CLOSED, WRITTEN, Change, Rhythm
 TICK_S = 0.01
 
 
-def watch(steps):
+def watch(steps, every=1):
     """Each step is a change, the pause after it, and whether the folder is whole. Gives the saves."""
     rhythm, now, saves = Rhythm(0), 0.0, [(-1.0, True)]
     for change, pause_s, is_whole in steps:
         rhythm.changed(change, now)
-        for tick in range(1, int(pause_s / TICK_S) + 1):
+        for tick in range(every, int(pause_s / TICK_S) + 1, every):
             at = now + tick * TICK_S
             if at >= saves[-1][0] + 1 and rhythm.is_at_rest(at):
                 rhythm.saved(at)
@@ -60,3 +60,8 @@ def test_a_long_stall_where_the_last_save_went_on_is_waited_out():
 def test_files_that_take_turns_for_ever_are_saved_in_the_end():
     paths = [f"worker-{number}" for number in range(8)]
     assert watch(generations(paths, 100, write_s=0, gap_s=lambda: 0.05, rest_s=lambda: 0.05))
+
+
+def test_a_task_that_saves_each_second_is_saved_though_no_look_finds_it_quiet():
+    steps = generations(["step"], 20, write_s=0, gap_s=None, rest_s=lambda: 1.005)
+    assert len(watch(steps, every=11)) > 10

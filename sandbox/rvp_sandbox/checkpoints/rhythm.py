@@ -53,7 +53,9 @@ class Rhythm:
         """The forms of the changes that led to the last save."""
 
     def changed(self, change: Change, now: float) -> None:
-        if self.is_quiet(now):
+        # A pause of barely a second may be over before anyone looks. It then counts as part of a rhythm.
+        was_usable = self._unsaved_since > self.changed_at or now - self.changed_at >= 2 * QUIET_S
+        if self.is_quiet(now) and was_usable:
             self._fade(0, now)
             self._unsaved_since = now
         elif now > self.changed_at and self.last.kind != WRITTEN:
