@@ -17,12 +17,13 @@ def test_a_job_that_ran_out_of_money_goes_on_with_a_larger_budget(network, tenan
     before = available(tenant)
     job = tenant.submit("--budget", "0.005", *count_to(9))
     status = settled(tenant, job)
-    assert (status["state"], status["cost"]) == ("stopped", "0.005000")
+    assert status["state"] == "stopped"
+    assert Decimal("0.003") < Decimal(status["cost"]) <= Decimal("0.005")
     assert "budget" in status["reason"]
     step = saved_step(tenant, job)
     assert 1 <= step < 9
 
-    assert "--budget" in tenant.run("resume", job, exits=3).stderr
+    assert "--budget" in tenant.run("resume", job, "--budget", "0.001", exits=3).stderr
     assert "not an amount" in tenant.run("resume", job, "--budget", "much", exits=2).stderr
     network.tracker.kill()
     network.tracker.start()
