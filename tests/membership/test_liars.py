@@ -52,6 +52,17 @@ def test_accusing_everyone_evicts_nobody_and_soon_costs_little(verdict, packet_l
     assert network.run_until(lambda: all(node.finds_gone(honest[-1]) for node in honest[:-1])) < 10
 
 
+def test_a_member_that_refuses_our_dials_outlives_a_liars_report_of_its_kill():
+    network, liar, honest = with_liar(30)
+    victim = honest[0]
+    strangers = [node for node in honest[1:] if node.id not in victim.cell.rings.neighbours]
+    network.rejected |= {(node, victim) for node in strangers}
+    accusation = Accusation(victim.id, victim.cell.record.incarnation, Verdict.REFUSED)
+    tell(liar, strangers, News(accusations=(liar.identity.sign(accusation),)))
+    network.run_for(20)
+    assert_unharmed(network, honest)
+
+
 def test_forged_records_and_accusations_change_nothing():
     network, liar, honest = with_liar()
     victim, framed = honest[:2]

@@ -66,7 +66,7 @@ def on_ack(cell: Cell, sender: Member, ack: Ack, now: Seconds) -> Iterator[Effec
         yield from hearsay.on_news(cell, sender, ack.news, now)
     if ack.pulse and ack.pulse.signer == sender.id:
         pulse = hearsay.verified(cell, sender, ack.pulse, Pulse, now)
-        if pulse and pulse.asker in cell.members and sender.work.take(now, DIAL_COST):
+        if pulse and pulse.asker in cell.members and sender.work.take(now):
             yield Send(pulse.asker, Relayed(ack.pulse))
     if sender.is_up:
         yield from exchange.compare(cell, sender, ack.digest, now, reunited=reunited)

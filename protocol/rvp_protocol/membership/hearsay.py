@@ -136,7 +136,8 @@ def _shows_life(cell: Cell, member: Member, held: CapacityRecord | None, record:
         return member.is_up or record.incarnation > member.row.incarnation
     probe = cell.probes.get(member.id)
     killed = member.refused or (probe is not None and probe.killed_at is not None)
-    return record.boot != held.boot or not killed
+    # It may have been signed just before the kill. A watcher can't afford that, and soon hears an answer.
+    return record.boot != held.boot or not (killed and member.id in cell.watched)
 
 
 def _on_goodbye(cell: Cell, sender: Member, member: Member, now: Seconds) -> Iterator[Effect]:
