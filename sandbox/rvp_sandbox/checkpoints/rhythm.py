@@ -54,8 +54,7 @@ class Rhythm:
 
     def changed(self, change: Change, now: float) -> None:
         # A pause of barely a second may be over before anyone looks. It then counts as part of a rhythm.
-        was_usable = self._unsaved_since > self.changed_at or now - self.changed_at >= 2 * QUIET_S
-        if self.is_quiet(now) and was_usable:
+        if self.is_quiet(now) and now - self.changed_at >= 2 * QUIET_S:
             self._fade(0, now)
             self._unsaved_since = now
         elif now > self.changed_at and self.last.kind != WRITTEN:
