@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from tests.harness import eventually, is_alive
+import rvp
+from tests.harness import Network, eventually, is_alive
 from tests.system.jobs import available, settled, sleeper
 
 PROBE = """
@@ -85,6 +86,25 @@ def test_nothing_that_a_task_leaves_reaches_the_next(tenant, tmp_path, places):
     """
     done = tenant.run("run", "--workdir", tmp_path, "--array", "1-12", "--run", script)
     assert done.stdout == "as uploaded\n" * 12
+
+
+def test_a_warm_sandbox_passes_only_between_bare_jobs_of_one_project(tmp_path):
+    script = "ls -A /in /job /tmp >&2; echo $JOB >&2; touch /tmp/left /job/left; readlink /proc/self/ns/pid"
+    with Network(tmp_path) as network:
+        network.add_nodes(1)
+        one, other = (rvp.connect(network.add_tenant().login) for _ in range(2))
+
+        def sandbox(tenant, name, **keys):
+            [task] = tenant.submit(script, env={"JOB": name}, **keys).results()
+            assert "left" not in task.stderr and task.stderr.endswith(f"{name}\n")
+            return task.stdout
+
+        with one, other:
+            first = sandbox(one, "first")
+            assert sandbox(one, "second") == first
+            assert sandbox(other, "third") != first
+            assert sandbox(one, "fourth", array="1-1", batch=2) != first
+            assert sandbox(one, "fifth", memory="100MiB") != first
 
 
 def test_a_task_ends_with_its_cancelled_lease(network, tenant):

@@ -151,7 +151,7 @@ async def test_a_stranger_can_neither_join_nor_link_nor_ask_for_results(invite):
         for service, message, cause in [
             (link.JOIN, link.Join(bytes(16)), "not one of this tracker's"),
             (link.LINK, link.Goodbye(), "does not know the node"),
-            (link.UPSTREAM, link.AskUpstream("1-test-1", 0, 0), "no open lease"),
+            (link.UPSTREAM, link.AskUpstream("1-test-1", bytes(32), 0, 0), "does not work on it"),
         ]:
             with pytest.raises(Refused, match=cause):
                 await host.call(invite.tracker, service, message, link.Joined, timeout_s=PATIENCE_S)

@@ -16,7 +16,19 @@ from rvp_net.host import open_host
 from rvp_net.transfer import serve_chunks
 from rvp_protocol import link
 from rvp_protocol.access import Invite
-from rvp_protocol.direct import LOGS, HoldResults, HoldUpload, Logs, ReadLogs, log_proof
+from rvp_protocol.backups import Mandate
+from rvp_protocol.direct import (
+    LOGS,
+    NEWS,
+    AskNews,
+    HoldResults,
+    HoldUpload,
+    Logs,
+    News,
+    ReadLogs,
+    watch_key,
+    watch_proof,
+)
 from rvp_protocol.errors import Refused, RvpError
 from rvp_protocol.holding import Grant
 from rvp_protocol.job import Job, Resources, Stage
@@ -186,7 +198,7 @@ async def test_a_node_holds_only_true_chunks_and_shows_logs_only_to_their_job(tm
             HoldUpload(manifest, sign(replace(grant, uploader=new_identity().id))),
             HoldUpload(replace(manifest, id=bytes(32)), sign(grant)),
             HoldUpload(manifest, sign(replace(grant, holders=()))),
-            HoldResults(manifest, lease),
+            HoldResults(manifest, Mandate(lease)),
         ]:
             with pytest.raises(Refused):
                 await ask_to_hold(uploader, tracker.peer, request)
@@ -210,8 +222,11 @@ async def test_a_node_holds_only_true_chunks_and_shows_logs_only_to_their_job(tm
                 tracker.peer, LOGS, ReadLogs(job.id, proof), Logs, timeout_s=PATIENCE_S
             )
 
+        own, anothers = (watch_proof(watch_key(job.key), asker) for asker in (uploader.id, tracker.tenant.id))
         with trio.fail_after(PATIENCE_S):
-            while not (await read_logs(log_proof(job.key, uploader.id))).pieces:  # noqa: ASYNC110
+            while not (await read_logs(own)).pieces:  # noqa: ASYNC110
                 await trio.sleep(0.05)
         with pytest.raises(Refused):
-            await read_logs(log_proof(job.key, tracker.tenant.id))
+            await read_logs(anothers)
+        with pytest.raises(Refused):
+            await uploader.call(tracker.peer, NEWS, AskNews(job.id, anothers, 0), News, timeout_s=PATIENCE_S)

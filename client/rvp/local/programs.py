@@ -19,7 +19,8 @@ TRACKER = "rvp_tracker"
 NODE = "rvp_node"
 
 COMMAND_TIMEOUT_S = 60.0
-STOP_TIMEOUT_S = 15.0
+STOP_TIMEOUT_S = 40.0
+"""A node gives its tasks 20 s to save."""
 _TAIL_BYTES = 2000
 _TAIL_LINES = 3
 

@@ -159,7 +159,7 @@ class Execution:
                 self._means.post(packed)
 
     async def _run_in_thread(self, stage: WarmStage, stop: StopSignal) -> None:
-        warm = stage.idle_slots.pop() if stage.idle_slots else None
+        warm = self._means.pool.idle_slot(stage)
         try:
             slot = await trio.to_thread.run_sync(
                 self._run_tasks, stage, warm, stop, limiter=self._means.threads

@@ -60,6 +60,20 @@ class Pool:
                 ]:
                     scope.cancel()
 
+    def idle_slot(self, stage: WarmStage) -> Slot | None:
+        """The stage's own, or else one that a job of the same project has left and that fits it as it is."""
+        if stage.idle_slots:
+            return stage.idle_slots.pop()
+        wanted = stage.workspace
+        for other in reversed(self._stages.values()) if wanted.is_bare else ():
+            left = other.workspace
+            alike = (left.job.project, left.stage.resources) == (wanted.job.project, wanted.stage.resources)
+            if other.idle_slots and not other.users and left.is_bare and alike:
+                slot = other.idle_slots.pop()
+                slot.move_to(wanted)
+                return slot
+        return None
+
     async def _cool(self, key: tuple[Hash, int], stage: WarmStage, scope: trio.CancelScope) -> None:
         with scope:
             await trio.sleep(KEEP_WARM_S)

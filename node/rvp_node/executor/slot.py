@@ -35,6 +35,10 @@ class Slot:
             self.close()
             raise
 
+    def move_to(self, workspace: Workspace) -> None:
+        """Both this one's and the new workspace must be bare, and their stages' resources equal."""
+        self.workspace, self._stage = workspace, workspace.stage
+
     def close(self) -> None:
         self._sandbox.close()
 

@@ -73,6 +73,11 @@ class Workspace:
         self._unpacked = not (self.stage.uploads or self.stage.needs)
         self._unpacking = trio.Lock()
 
+    @property
+    def is_bare(self) -> bool:
+        """Its tasks find nothing under /job or /in."""
+        return not (self.stage.uploads or self.stage.needs or self.stage.batch)
+
     def files_of(self, task: int) -> Sequence[Entry]:
         indexes = self.stage.item_indexes(task)
         return self.files.files[indexes.start : indexes.stop] if self.files else ()
