@@ -4,6 +4,7 @@ import pytest
 
 from rvp_protocol.api import State
 from rvp_sim.engine.machine import Step
+from rvp_tracker.core.records import UploadRecord
 
 
 def test_a_restarted_tracker_adopts_running_work(world):
@@ -113,3 +114,24 @@ def test_a_stretch_is_paid_after_a_cancel_and_a_resume(make_world):
     job.resume()
     world.run_until(lambda: job.state is State.SUCCEEDED)
     assert [round(world.paid_for(node) / 1000) for node in (first, second)] == [30, 70]
+
+
+def test_a_node_that_never_gets_the_input_is_paid_nothing_and_gets_less_and_less(make_world):
+    world = make_world(nodes=5)
+    job = world.submit(tasks=400, duration_s=5)
+    world.run_until(lambda: job.acknowledged)
+    [upload] = world.tracker.stored(UploadRecord)
+    starved = next(node for node in world.nodes if node.id not in upload.holders)
+    for node in world.nodes:
+        if node is not starved:
+            world.cut(starved, node)
+
+    def leases():
+        return sum(each.lease.node == starved.id for each in world.scene.truth.leases.values())
+
+    world.run_for(150)
+    early = leases()
+    world.run_for(300)
+    assert 0 < leases() - early < early
+    world.run_until(job.is_settled)
+    assert (job.state, world.paid_for(starved)) == (State.SUCCEEDED, 0)

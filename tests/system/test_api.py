@@ -83,7 +83,7 @@ def test_a_project_can_neither_see_nor_touch_anothers_job(description, ours, the
     assert len(routes) >= 5
     for method, path in routes:
         for name in job, job[:4], "last":
-            assert theirs.call(method, path.removeprefix(PREFIX).format(job=name))[0] == 404
+            assert theirs.call(method, path.removeprefix(PREFIX).format(job=name), b"{}")[0] == 404
     assert theirs.job_ids() == []
     assert theirs.session["secret"] != ours.session["secret"]
 

@@ -8,22 +8,29 @@ import pytest
 from msgspec.structs import replace
 
 from rvp_data.records import RecordWriter
+from rvp_protocol.checkpoints import Checkpoint
 from rvp_protocol.leases import Receipt
 from rvp_protocol.ledger import FEES, OUTSIDE, Entry, Kind
 from rvp_tracker.config import DATABASE
 from rvp_tracker.core.records import Account, JobRecord, LeaseRecord, ReceiptRecord
 from rvp_tracker.store.schema import SCHEMA
-from tests.harness import Host, Network, Tracker
+from tests.harness import Host, Network, Tracker, eventually
 from tests.system.by_hand import altered
+from tests.system.counting import count_to, saved_step
 from tests.system.jobs import settled
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     with Network(tmp_path_factory.mktemp("audit")) as network:
-        network.add_nodes(1)
+        [node] = network.add_nodes(1)
         tenant = network.add_tenant()
         settled(tenant, tenant.submit("--array", "1-4", "--", "sleep", "0.1"))
+        job = tenant.submit(*count_to(6))
+        eventually(lambda: saved_step(tenant, job))
+        node.stop()
+        node.start()
+        settled(tenant, job)
     return network.tracker
 
 
@@ -64,6 +71,17 @@ def alter_a_receipt(store):
     store.commit([replace(stored, signed=altered(stored.signed, kind=Receipt, results=()))])
 
 
+def alter_a_paid_checkpoint(store):
+    lease = next(lease for lease in store.select(LeaseRecord) if lease.paid_stretches)
+    [stretch] = lease.paid_stretches
+    checkpoint = altered(stretch.checkpoint, kind=Checkpoint, run_us=1 << 40)
+    store.commit([replace(lease, paid_stretches=[replace(stretch, checkpoint=checkpoint)])])
+
+
+def raise_a_jobs_fees(store):
+    store.commit([replace(job := next(store.select(JobRecord)), fees=job.fees + 1)])
+
+
 def lower_a_jobs_cost(store):
     store.commit([replace(next(store.select(JobRecord)), cost=0)])
 
@@ -87,6 +105,8 @@ TAMPERINGS = {
     "wrong-account": (credit_the_fees, "is a credit and moves"),
     "altered-receipt": (alter_a_receipt, "forged or altered"),
     "job-cost": (lower_a_jobs_cost, "its leases give"),
+    "checkpoint": (alter_a_paid_checkpoint, "bad checkpoint"),
+    "fees of a job": (raise_a_jobs_fees, "of fees"),
     "lease-of-no-stage": (move_a_lease, "names no stage"),
     "missing-entry": (sql("DELETE FROM entries WHERE key = 2"), "Entry 2 is missing"),
     "cut-ledger": (sql("DELETE FROM entries WHERE key = (SELECT max(key) FROM entries)"), "were written"),

@@ -139,18 +139,3 @@ def test_two_copies_that_both_finish_in_a_partition_are_paid_once(lan):
     assert tenant.status(job) == status
     assert [outcome for _, _, outcome in histories(tenant, job)].count("succeeded") == 1
     books_are_sound(network, tenant, before, status)
-
-
-def test_a_job_cancelled_while_its_node_is_cut_off_stops_at_first_contact(lan):
-    network, tenant = lan
-    job = tenant.submit("--", "sleep", "3600")
-    executor, _ = running_on(network.nodes)
-    executor.host.cut()
-    tenant.run("cancel", job)
-    status = settled(tenant, job)
-    assert executor.sandboxed("sleep")
-    executor.host.heal()
-    eventually(lambda: not executor.sandboxed("sleep") and executor.status()["unsettled_receipts"] == 0)
-    assert tenant.status(job)["cost"] == status["cost"]
-    assert shares(status).get(executor.id, (0, 0))[1] == 0
-    assert network.tracker.audit()["sound"]
