@@ -117,7 +117,10 @@ def _run_one(
         ("nodes", f"{outcome.nodes:,}"),
         ("jobs", ", ".join(f"{count:,} {state}" for state, count in outcome.jobs.items()) or "none"),
         ("cost", outcome.cost),
-        ("gossip", f"{gossip.mean_bytes_per_s:,} bytes/s a node, {gossip.most_bytes_per_s:,} at most"),
+        (
+            "gossip",
+            gossip and f"{gossip.mean_bytes_per_s:,} bytes/s a node, {gossip.most_bytes_per_s:,} at most",
+        ),
         *_totals(outcome),
         ("digest", outcome.digest),
     ]

@@ -39,8 +39,8 @@ class Tasks(Struct):
 class Gossip(Struct, frozen=True):
     """What a node sends to its peers in a second, with all headers, from the opening to the calm phase."""
 
-    mean_bytes_per_s: int = 0
-    most_bytes_per_s: int = 0
+    mean_bytes_per_s: int
+    most_bytes_per_s: int
 
 
 class Outcome(Struct, frozen=True):
@@ -56,7 +56,8 @@ class Outcome(Struct, frozen=True):
     takeovers: int
     events: int
     simulated_s: float
-    gossip: Gossip
+    gossip: Gossip | None
+    """None if a violation cut the run short."""
 
 
 class Event(Struct, frozen=True):
@@ -75,12 +76,12 @@ def _play(world: World) -> Gossip:
     return Gossip(round(sum(rates) / len(rates)), round(max(rates)))
 
 
-def _outcome(world: World, gossip: Gossip, violations: list[Violation]) -> Outcome:
+def _outcome(world: World, gossip: Gossip | None, violations: list[Violation]) -> Outcome:
     scene, tasks = world.scene, Tasks()
     jobs: dict[str, int] = {}
     for job in world.jobs:
         record = job.record
-        state = record.state.value if record else "refused"
+        state = record.state.value if record else "refused" if job.refusal else "unsent"
         jobs[state] = jobs.get(state, 0) + 1
         tasks.total += job.tasks
         tasks.attempts += len(job.attempts)
@@ -112,7 +113,7 @@ def _run_once(world: World) -> Outcome:
         if broken.__cause__:
             events += "".join(traceback.format_exception(broken.__cause__, limit=-4)).splitlines()
         violation = Violation(broken.promise, broken.message, world.scene.seed, round(world.now, 4), events)
-        return _outcome(world, Gossip(), [violation])
+        return _outcome(world, None, [violation])
 
 
 def _first_difference(scenario: Scenario, seed: int) -> Violation:

@@ -16,6 +16,8 @@ from rvp_protocol.signing import Signed
 from rvp_sim.engine.machine import Machine
 from rvp_sim.engine.network import End
 
+STRAGGLER_FACTOR = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -28,11 +30,14 @@ class Work:
     checkpoint_every_s: Seconds | None = None
     fail: float = 0.0
     poison: bool = False
+    stragglers: float = 0.0
+    ignores_sigterm: bool = False
 
-    def length_s(self, job: Id, stage: int, task: int) -> Seconds:
-        if not self.spread:
-            return self.run_s
-        return self.run_s * (1 + self.spread * Random(f"{job}/{stage}/{task}").uniform(-1, 1))
+    def length_s(self, job: Job, stage: int, task: int) -> Seconds:
+        """The same for each attempt."""
+        random = Random(f"{job.key.hex()}/{stage}/{task}")
+        factor = STRAGGLER_FACTOR if random.random() < self.stragglers else 1
+        return self.run_s * factor * (1 + self.spread * random.uniform(-1, 1))
 
 
 @dataclass(slots=True, eq=False)

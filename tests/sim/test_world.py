@@ -25,7 +25,7 @@ def test_a_task_goes_on_from_its_checkpoint(world):
     job = world.submit(duration_s=60, checkpoint_every_s=25)
     world.run_until(job.has_checkpoint)
     world.run_for(5)
-    world.power_off(job.executor)
+    world.kill(job.executor)
     world.settle()
     assert [round(each.run_us / 1e6) for each in job.attempts] == [30, 35]
 

@@ -66,7 +66,10 @@ class Execution:
         if self._over or (self._halted and grace_s):
             return
         self._halted = True
-        self._live(self._stop(grace_s))
+        if grace_s and self.stretch and self._scene.truth.jobs[self.block.lease.job].work.ignores_sigterm:
+            self._process.after(grace_s, self.halt, 0)
+        else:
+            self._live(self._stop(grace_s))
 
     def skip(self, tasks: BitMap) -> None:
         self._unstarted = deque(task for task in self._unstarted if task not in tasks)
@@ -110,7 +113,7 @@ class Execution:
 
     def _run_tasks(self) -> Steps[None]:
         yield START_S
-        while self._unstarted:
+        while self._unstarted and not self._halted:
             yield from self._run_task(self._unstarted.popleft())
             yield BETWEEN_TASKS_S
         self._end()
@@ -125,7 +128,7 @@ class Execution:
         job.stretches.append(stretch)
         work = job.work
         done_s = save.done_s if save else 0
-        left_s = max(work.length_s(lease.job, lease.stage, task) - done_s, 0) / self._means.speed
+        left_s = max(work.length_s(job.spec, lease.stage, task) - done_s, 0) / self._means.speed
         fails, poisons = scene.random.random() < work.fail, work.poison and (lease.stage, task) == (0, 0)
         if fails or poisons:
             left_s *= scene.random.random()

@@ -77,7 +77,7 @@ class Faults:
             "executor": [shell.machine for shell in shells if shell.executor.executions],
             "backup": [shell.machine for shell in shells if shell.executor.standbys],
         }
-        return self._random.choice(choices.get(target) or nodes)
+        return self._random.choice(choices.get(target) or nodes or self._fleet.nodes)
 
     def _strike(self, fault: Fault) -> None:
         scene, fleet, random = self._scene, self._fleet, self._random

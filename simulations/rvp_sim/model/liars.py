@@ -21,6 +21,7 @@ from rvp_protocol.membership.messages import Accusation, News, Verdict
 from rvp_protocol.signing import Signed
 from rvp_sim.engine.agenda import Steps
 from rvp_sim.engine.machine import Machine
+from rvp_sim.model import nonsense
 from rvp_sim.model.node_shell import NodeShell
 from rvp_sim.scenarios.values import Between
 from rvp_sim.scene import Scene
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 INFLATION = 50
 REMEMBERED = 64
+LEASES_REMEMBERED = 6
 AUDIENCE = 8
 """How many members hear one lie."""
 
@@ -45,6 +47,7 @@ class Liar:
         self._gossip: deque[object] = deque(maxlen=REMEMBERED)
         self._receipts: deque[Signed[Receipt]] = deque(maxlen=REMEMBERED)
         self._appointments: deque[Signed[Appointment]] = deque(maxlen=REMEMBERED)
+        self._leases: deque[Lease] = deque(maxlen=LEASES_REMEMBERED)
         self._briefs: dict[str, Brief] = {}
         self._tellers: dict[str, Callable[[NodeShell], None]] = {
             "forge-gossip": self._forge_gossip,
@@ -53,6 +56,7 @@ class Liar:
             "false-takeover": self._false_takeover,
             "stale-takeover": self._stale_takeover,
             "replay-receipts": self._replay_receipts,
+            "nonsense": self._talk_nonsense,
         }
         self._lies = [lie for lie in lies if lie in self._tellers]
         if "inflate" in lies:
@@ -62,10 +66,10 @@ class Liar:
         if isinstance(message, link.Deliver):
             self._receipts.append(message.receipt)
         elif isinstance(message, Appoint):
-            name = message.appointment.verified_earlier(Appointment).lease
+            appointment = message.appointment.verified_earlier(Appointment)
             if message.brief:
-                self._briefs[name] = message.brief
-            if name in self._briefs:
+                self._briefs[appointment.lease] = message.brief
+            if appointment.lease in self._briefs and appointment.tasks:
                 self._appointments.append(message.appointment)
         elif isinstance(message, News) or (
             isinstance(message, GossipMessage) and self._random.random() < 0.1
@@ -167,3 +171,11 @@ class Liar:
             receipt = signed.verified_earlier(Receipt)
             renumbered = self.node.identity.sign(replace(receipt, number=receipt.number + 1))
             shell.uplink.send(link.Deliver(self._random.choice([signed, signed, renumbered])))
+
+    def _talk_nonsense(self, shell: NodeShell) -> None:
+        blocks = (*shell.state.blocks.values(), *shell.executor.standbys.values())
+        self._leases.extend(block.lease for block in blocks)
+        if self._leases:
+            nonsense.to_tracker(shell, self._random, list(self._leases))
+            for member in self._some_members(shell):
+                nonsense.to_peer(shell, self._random, list(self._leases), member.id)

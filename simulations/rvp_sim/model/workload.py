@@ -31,7 +31,8 @@ def _tenant(
 ) -> Steps[None]:
     yield (kind.at or Between(0, scene.scenario.duration)).draw(random)
     every_s = kind.checkpoint_every.draw_length(random) if kind.checkpoint_every else None
-    work = Work(kind.run.draw_length(random), SPREAD, every_s, kind.fail, random.random() < kind.poison)
+    poison, stubborn = random.random() < kind.poison, random.random() < kind.ignore_sigterm
+    work = Work(kind.run.draw_length(random), SPREAD, every_s, kind.fail, poison, kind.stragglers, stubborn)
     budget = round(kind.budget.draw_length(random)) if kind.budget else None
     job = tenant.submit(
         work,

@@ -28,9 +28,8 @@ class Consent:
         own = self._truth.leases.get(message.appointment.verified_earlier(Appointment).lease)
         if own and own.lease.node == executor.id:
             lease = taken_over(own.lease, message.appointment)
-            if not lease.tasks.issubset(own.lease.tasks):
-                raise Broken("consent", f"{executor} passed on tasks that were not its own.", own.lease.id)
-            self._truth.leases.setdefault(lease.id, TrueLease(lease, own.offered_at, before=own))
+            if lease.tasks.issubset(own.lease.tasks):
+                self._truth.leases.setdefault(lease.id, TrueLease(lease, own.offered_at, before=own))
 
     def adopted(self, node: Machine, message: Adopt) -> None:
         given = self._truth.leases.get(message.lease)

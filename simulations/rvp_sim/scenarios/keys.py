@@ -37,7 +37,7 @@ FAULTS = (
 TARGETS = ("node", "executor", "backup", "tracker", "any")
 LIES = (
     *("forge-gossip", "replay-gossip", "accuse"),
-    *("false-takeover", "stale-takeover", "inflate", "replay-receipts"),
+    *("false-takeover", "stale-takeover", "inflate", "replay-receipts", "nonsense"),
 )
 
 _ONE = Between.exactly(1)
@@ -108,7 +108,10 @@ class Jobs:
     """Of each stage."""
     stages: Between = _key(between(whole(1, 20)), _ONE)
     run: Between = _key(_lengths, _ONE)
+    stragglers: float = _key(_chance, 0.0)
+    """The chance that a task takes a hundred times as long, so that a block of many tasks gets a backup."""
     checkpoint_every: Between | None = _key(between(duration(0.1, MAX_TIME_S)), None)
+    ignore_sigterm: float = _key(_chance, 0.0)
     fail: float = _key(_chance, 0.0)
     retries: Between = _key(between(whole(0, 20)), Between.exactly(0))
     poison: float = _key(_chance, 0.0)

@@ -10,15 +10,18 @@ machines: {slots: 1..2, speed: 0.7..2, price: 3..4}
 network: {timing: either, delay: 1ms..10ms}
 
 jobs:
-  tiny: {count: 0..1, at: 0s..20s, tasks: 5..60, run: 5ms..100ms}
+  tiny: {count: 0..1, at: 0s..20s, tasks: 5..40, run: 5ms..100ms}
+  uneven: {count: 0..1, at: 0s..8s, tasks: 15..40, run: 40ms..120ms, stragglers: 6%, checkpoint_every: 2s}
   long: {count: 0..1, at: 0s..10s, tasks: 1..2, run: 4s..15s}
   checkpointing: {count: 1, at: 0s..6s, tasks: 1..2, run: 8s..20s, checkpoint_every: 1s..5s}
   failing: {count: 0..1, at: 0s..15s, tasks: 1..3, run: 100ms..6s, fail: 50%, retries: 0..2, checkpoint_every: 2s}
   staged: {count: 0..1, at: 0s..15s, stages: 2..3, tasks: 1..3, run: 50ms..3s}
   tight:
-    {count: 0..1, at: 0s..8s, tasks: 1..3, run: 1s..8s, checkpoint_every: 2s, budget: 0.002..0.02, resume_after: 0s..4s}
-  cancelled:
-    {count: 0..1, at: 0s..8s, tasks: 1..2, run: 2s..10s, checkpoint_every: 2s, cancel_after: 0s..8s, resume_after: 0s..4s}
+    <<: &interrupted {count: 0..1, at: 0s..8s, checkpoint_every: 2s, ignore_sigterm: 25%, resume_after: 0s..4s}
+    tasks: 1..3
+    run: 1s..8s
+    budget: 0.002..0.02
+  cancelled: {<<: *interrupted, tasks: 1..2, run: 2s..10s, cancel_after: 0s..8s}
   poisoned: {count: 0..1, at: 0s..10s, tasks: 1..3, run: 100ms..5s, poison: 10%}
 
 faults:

@@ -35,11 +35,7 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
         _check_tasks(receipt, lease)
         holders = _holders(tracker, receipt, lease)
     except (Refused, BadInput) as error:
-        # The node signed this, so it is broken or lying. Waiting for a better receipt would hang the job.
-        lease.final = True
-        yield from _store_or_close(tracker, lease, now, lost=False)
-        yield from _note_fault(tracker, stage, node, str(error))
-        yield from tasks.advance(tracker, job, now)
+        yield from _disown(tracker, lease, str(error), now)
         yield Recall(stale)
         return
 
@@ -74,6 +70,15 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
         )
     )
     yield Send(node.id, Settle(settlement))
+
+
+def _disown(tracker: Tracker, lease: LeaseRecord, fault: str, now: Seconds) -> Iterator[Effect]:
+    """Its node signed something wrong, so it is broken or lying. Waiting for better would hang the job."""
+    stage = tracker.stage_of(lease)
+    lease.final = True
+    yield from _store_or_close(tracker, lease, now, lost=False)
+    yield from _note_fault(tracker, stage, tracker.fleet.nodes[lease.node], fault)
+    yield from tasks.advance(tracker, stage.job, now)
 
 
 def _store_or_close(tracker: Tracker, lease: LeaseRecord, now: Seconds, *, lost: bool) -> Iterator[Effect]:
@@ -158,6 +163,9 @@ def on_recalled(tracker: Tracker, event: Recalled, now: Seconds) -> Iterator[Eff
         settlement = tracker.region.identity.sign(
             Settlement(stale.lease, stale.number, stale.digest, 0, None)
         )
+        lease = tracker.leases.get(stale.lease)
+        if stored and lease and lease.node == stale.node:
+            yield from _disown(tracker, lease, f"it signed two receipts with the number {stale.number}", now)
         if stale.lease not in tracker.leases:
             yield Send(stale.node, Revoke(stale.lease))
     yield Send(stale.node, Settle(settlement))

@@ -108,7 +108,8 @@ def stop(tracker: Tracker, job: LiveJob, reason: str, now: Seconds) -> Iterator[
 
 
 def stop_for_money(tracker: Tracker, job: LiveJob, now: Seconds) -> Iterator[Effect]:
-    if job.record.budget is not None and money.budget_left(job) == 0:
+    # Whichever is the tighter. Other blocks may have returned a little since the last renewal was refused.
+    if job.record.budget is not None and money.budget_left(job) == money.funds(tracker, job):
         reason = f"its budget of {format_money(job.record.budget)} {tracker.region.currency} ran out"
     else:
         reason = "the project's balance ran out"
