@@ -26,6 +26,7 @@ def test_a_task_goes_on_from_its_checkpoint(world):
     world.run_until(job.has_checkpoint)
     world.run_for(5)
     world.kill(job.executor)
+    world.run_until(job.is_settled)
     world.settle()
     assert [round(each.run_us / 1e6) for each in job.attempts] == [30, 35]
 

@@ -73,7 +73,8 @@ class Journal:
     def trail(self, subjects: Iterable[str]) -> list[str]:
         """The very last events, the last faults, and the last events that mention a subject."""
         self.flush()
-        words, found = [f" {subject}" for subject in subjects], []
+        words = [f" {subject}" for subject in subjects]
+        found: list[str] = []
         for at, name, what in reversed(self._kept):
             text = f"{at:10.4f}  {name:<8} {describe(what, self.names)}"
             plain = text.replace("=", " ").replace("[", " ")

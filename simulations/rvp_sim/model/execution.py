@@ -84,7 +84,7 @@ class Execution:
         return tuple(reversed(tasks))
 
     def _live(self, steps: Steps[None]) -> None:
-        """In place of what it was doing. Until `_end`, no step posts to the core itself, so none is our caller."""
+        """In place of what it was doing. No step calls the core before `_end`, so none is our caller."""
         self._life.close()
         self._life = steps
         self._process.after(0, self._process.spawn, steps)
