@@ -88,9 +88,10 @@ class World:
         fail: float = 0,
         retries: int = 0,
         poison: bool = False,
+        ignore_sigterm: bool = False,
         budget: Micros | None = None,
     ) -> SubmittedJob:
-        work = Work(duration_s, 0, checkpoint_every_s, fail, poison)
+        work = Work(duration_s, 0, checkpoint_every_s, fail, poison, ignores_sigterm=ignore_sigterm)
         self.jobs.append(
             self.tenants[0].submit(work, tasks=tasks, stages=stages, retries=retries, budget=budget)
         )

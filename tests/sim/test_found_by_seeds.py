@@ -80,12 +80,12 @@ def test_a_node_that_signs_two_receipts_with_one_number_does_not_hang_the_job(wo
     assert (job.state, len(job.attempts), world.earned(first.node)) == (State.SUCCEEDED, 2, 0)
 
 
-def test_a_job_that_is_stopped_by_its_budget_does_not_blame_the_balance(world):
-    """Its other block returns a little money between the last refused renewal and the stop."""
-    job = world.submit(tasks=2, duration_s=60, checkpoint_every_s=1, budget=20_000)
-    world.run_until(lambda: len(job.running) == 2)
-    world.run_until(lambda: any(lease.starved for lease in world.tracker.process.state.leases.values()))
-    world.run_until(lambda: len(job.running) == 1 or job.state.ended)
-    world.settle()
-    assert job.state is State.STOPPED
-    assert "budget" in job.record.reason
+def test_a_job_that_is_stopped_by_its_budget_does_not_blame_the_balance(make_world):
+    """A lost block returns its money while the starved one is still stopping, so some budget is left."""
+    world = make_world(nodes=2)
+    world.cut(*world.nodes)  # So that neither is a backup.
+    job = world.submit(tasks=2, duration_s=60, budget=20_000, ignore_sigterm=True)
+    world.run_for(15)
+    world.kill(job.executor)
+    world.run_until(job.is_settled)
+    assert (job.state, job.record.reason) == (State.STOPPED, "its budget of 0.020000 USD ran out")

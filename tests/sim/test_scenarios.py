@@ -73,6 +73,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("version: 1\nfaults:\n  a: {kind: freze}", "Did you mean 'freeze'?"),
         ("version: 1\nfaults:\n  a: {kind: lose-disk, target: any}", "the tracker's disk"),
         ("version: 1\njobs:\n\ta: {}", "line 3: This is not valid YAML: it allows no tab"),
+        ("version:\xa01\nnodes: 3", "line 1: This is not valid YAML: use a plain space"),
         ("version: 1\n---\nversion: 1", "several YAML documents"),
         ("version: 1\nabout: &a [*a]", "nests over 10 deep"),
         ("version: 1\nabout: \x01", "not valid YAML"),

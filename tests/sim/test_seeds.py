@@ -6,10 +6,12 @@ import pytest
 
 from rvp_protocol.errors import Refused
 from rvp_protocol.leases import Renewal
+from rvp_protocol.membership import MemberChanged
 from rvp_sim import runs
 from rvp_sim.engine import signatures
 from rvp_sim.scenarios import files
 from rvp_sim.scenarios.keys import FAULTS
+from rvp_tracker.core.events import ClaimArrived
 
 
 def assert_kept(outcome):
@@ -33,7 +35,11 @@ def test_mixed_has_every_fault():
 
 @pytest.mark.parametrize(
     ("name", "changes"),
-    [("partition", {}), ("tracker-outage", {}), ("volunteers", {"nodes": "12", "jobs.sweeps.tasks": "50"})],
+    [
+        ("partition", {}),
+        ("tracker-outage", {}),
+        ("volunteers", {"nodes": "12", "machines.churn_speedup": "60", "jobs.sweeps.tasks": "50"}),
+    ],
 )
 def test_a_built_in_scenario_finishes_its_work_through_takeovers(name, changes):
     outcome = runs.run(files.load(name, changes), 0, twin=False)
@@ -52,14 +58,27 @@ def test_an_idle_node_gossips_under_2_kib_a_second(nodes):
 
 def test_lies_alone_evict_nobody_and_win_nothing(make_world):
     lies = "[forge-gossip, replay-gossip, accuse, false-takeover, stale-takeover, replay-receipts]"
-    world = make_world(nodes=3, liars=f"{{count: 2, lies: {lies}, every: 100ms}}")
-    job = world.submit(duration_s=40, checkpoint_every_s=5)
+    world = make_world(nodes=3, liars=f"{{count: 1, lies: {lies}, every: 50ms}}")
+    liar, executor, bystander = world.nodes
+    world.kill(liar, bystander)
+    world.run_for(1)
+    job = world.submit(duration_s=60, checkpoint_every_s=5)
+    world.run_until(job.is_running)
+    world.restart(liar)
+    world.run_until(job.has_backup)
+    world.restart(bystander)
+    world.run_for(5)
+    lines, journal = [], world.scene.journal
+    journal.flush()
+    journal.sink = lines.extend
     world.play()
     world.settle()
-    [attempt] = job.attempts
-    assert world.scene.counts["lies"] > 1000
-    assert world.scene.counts["false_deaths"] == 0
-    assert [node for node in world.nodes if world.earned(node)] == [attempt.node]
+    journal.flush()
+    changed = {what.peer for _, _, what in lines if isinstance(what, MemberChanged)}
+    assert sum(isinstance(what, ClaimArrived) for _, _, what in lines) > 100
+    assert changed <= {liar.id}
+    assert [attempt.node for attempt in job.attempts] == [executor]
+    assert world.earned(liar) == 0
 
 
 def test_remembered_signatures_let_no_forgery_through():

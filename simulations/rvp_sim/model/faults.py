@@ -65,6 +65,7 @@ class Faults:
         while True:
             yield min(up_hours(random) * hour_s, 1e8)
             down_s = min(down_hours(random) * hour_s, 1e8)
+            self._scene.counts["faults"] += 1
             self._hit(random.choice(["power-off", "sleep", "stop"]), node, down_s)
             yield down_s
 

@@ -61,9 +61,6 @@ class NodeShell(Process):
         scene = self.scene
         if type(effect) is membership.MemberChanged:
             self.journal.note(self.machine.name, effect)
-            other = scene.machines[effect.peer].process
-            if effect.state is membership.MemberState.DEAD and other and other.active:
-                scene.counts["false_deaths"] += 1
         elif type(effect) is not Send:
             self.executor.act(effect)
         elif effect.to != scene.tracker.id:

@@ -73,8 +73,14 @@ def _parse(text: str, where: str, *, is_file: bool) -> Value:
         documents = [each for each in YAML(typ="base", pure=True).compose_all(text) if each.value != ""]
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        tabbed = "\t" in text.split("\n")[min(mark.line, text.count("\n"))]
-        cause = "it allows no tab here" if tabbed else " ".join(str(error.problem).split())[:200]
+        cause = " ".join(str(error.problem).split())[:200]
+        if "\t" in text.split("\n")[min(mark.line, text.count("\n"))]:
+            cause = "it allows no tab here"
+        elif "\xa0" in text:
+            mark.line, cause = (
+                text.count("\n", 0, text.index("\xa0")),
+                "use a plain space for the no-break one",
+            )
         raise BadInput(
             f"{place(where, mark.line + 1) if is_file else where}: This is not valid YAML: {cause}."
         ) from None

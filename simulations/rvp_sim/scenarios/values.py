@@ -114,4 +114,4 @@ def several(one: Reader[T]) -> Reader[tuple[T, ...]]:
 
 
 def text(value: Value, key: str) -> str:
-    return " ".join(value.unicode(key).split())
+    return " ".join(value.unicode(key, may_be_empty=True).split())
