@@ -13,6 +13,12 @@ if [ "$(cat "$venv/stamp" 2>/dev/null)" != "$stamp" ]; then
         "$root/benchmarks/requirements.txt"
     echo "$stamp" >"$venv/stamp"
 fi
+# Unpacked and not installed, since the package would start an agent on this machine's own network.
+if [ ! -x "$venv/serf/usr/bin/serf" ] && command -v apt-get >/dev/null; then
+    echo "Unpacking Debian's Serf into .venv-bench/" >&2
+    (cd "$venv" && apt-get download -qq serf && dpkg --extract serf_*.deb serf && rm serf_*.deb) ||
+        echo "The gossip benchmark needs Serf. Run apt-get update, and try again." >&2
+fi
 [ "$venv/probe.so" -nt "$root/benchmarks/probe.c" ] ||
     "${CC:-cc}" -shared -fPIC -O2 -Wall -Wextra -D_GNU_SOURCE -o "$venv/probe.so" "$root/benchmarks/probe.c" -ldl
 

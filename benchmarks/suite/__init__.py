@@ -3,7 +3,7 @@
 Both environments import these modules, so they name RVP's own types only for type checking.
 """
 
-from benchmarks.suite import idle, latency, rate, recovery, sleep, status, transfer
+from benchmarks.suite import gossip, idle, latency, rate, recovery, sleep, status, transfer
 
 BENCHMARKS = {
     benchmark.name: benchmark
@@ -17,5 +17,6 @@ BENCHMARKS = {
         status.STATUS,
         transfer.TRANSFER,
         recovery.RECOVERY,
+        gossip.GOSSIP,
     )
 }

@@ -101,6 +101,8 @@ async def test_two_that_dial_at_once_end_up_with_one_connection(one, other, monk
     monkeypatch.setattr(cell_links, "IDLE_INTERVALS", 4)
     await one.meet(other.certificate)
     await other.meet(one.certificate)
+    one.links.send(other.id, DECLINE)
+    other.links.send(one.id, DECLINE)
     one.begin()
     other.begin()
     await until(lambda: len(one.connections()) == 2)

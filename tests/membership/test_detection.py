@@ -49,6 +49,25 @@ def test_a_frozen_member_that_nobody_watches_dies_for_all_and_comes_back(timing)
     assert not [change for change in network.evictions() if change[1] is sleeper]
 
 
+def test_an_earlier_freeze_does_not_slow_the_next_verdict():
+    network, watcher, watched = watching(3)
+    watched.freeze()
+    network.run_for(2)
+    watched.thaw()
+    network.run_for(3)
+    watched.freeze()
+    assert network.run_until(lambda: watcher.finds_gone(watched)) < 3.4
+
+
+def test_a_lossy_link_earns_another_second():
+    network, watcher, watched = watching(2)
+    network.packet_loss = 0.1
+    network.run_for(60)
+    network.packet_loss = 0
+    watched.freeze()
+    assert 3.4 < network.run_until(lambda: watcher.sees(watched) is DEAD) < 4.4
+
+
 def test_a_short_freeze_is_suspected_and_refuted():
     network, watcher, watched = watching(5)
     incarnation = watched.cell.record.incarnation

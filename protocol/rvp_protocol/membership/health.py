@@ -8,14 +8,20 @@ to have heard from anyone who is alive.
 from collections.abc import Iterator
 
 from rvp_protocol.effects import Effect, Seconds
-from rvp_protocol.membership import spreading
+from rvp_protocol.membership import spreading, timing
 from rvp_protocol.membership.events import HeardOutside, MemberState
 from rvp_protocol.membership.state import NEVER, Cell, Member
-from rvp_protocol.membership.timing import MAX_STRAIN
 
 
 def strain(cell: Cell) -> None:
-    cell.strain = min(cell.strain + 1, MAX_STRAIN)
+    cell.strain = min(cell.strain + 1, timing.MAX_STRAIN)
+
+
+def note_answer(cell: Cell, member: Member, sent_at: Seconds, now: Seconds) -> None:
+    if not timing.is_slow(cell.pace_with(member), now - sent_at):
+        cell.strain = max(cell.strain - 1, 0)
+    elif sent_at > max(member.changed_at, member.slow_at[1], cell.woke_at):  # One stall counts once.
+        member.slow_at = member.slow_at[1], now
 
 
 def excuse_stall(cell: Cell, now: Seconds) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rvp_protocol.effects import Effect, Seconds, Send
-from rvp_protocol.membership import exchange, health, hearsay, probing, spreading, timing
+from rvp_protocol.membership import exchange, health, hearsay, probing, spreading
 from rvp_protocol.membership.events import Heard, MemberState
 from rvp_protocol.membership.messages import Ack, News, Ping, Pulse, Relay, Relayed, Summary
 from rvp_protocol.membership.rations import DIAL_COST
@@ -57,11 +57,8 @@ def on_ack(cell: Cell, sender: Member, ack: Ack, now: Seconds) -> Iterator[Effec
     if lost_at is not None:
         if cell.stamp(lost_at) <= ack.stamp <= cell.stamp(now) and sender.state is not MemberState.LEFT:
             yield from probing.acquit(cell, sender, now)
-    elif not reunited and max(sender.changed_at, cell.woke_at) <= sent_at <= now:  # Not a dial, or a thaw.
-        pace = cell.pace_with(sender)
-        sender.lag_s = timing.next_lag_s(pace, sender.lag_s, now - sent_at)
-        if cell.strain and now - sent_at < pace.interval_s:
-            cell.strain -= 1
+    elif not reunited:  # Else the round trip included a dial.
+        health.note_answer(cell, sender, sent_at, now)
     if ack.news:
         yield from hearsay.on_news(cell, sender, ack.news, now)
     if ack.pulse and ack.pulse.signer == sender.id:

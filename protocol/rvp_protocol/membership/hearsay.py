@@ -11,7 +11,7 @@ from rvp_protocol.membership import own, probing, roster, spreading
 from rvp_protocol.membership.events import MemberChanged, MemberState
 from rvp_protocol.membership.messages import MAX_SIGNED_BYTES, Accusation, CapacityRecord, News, Verdict
 from rvp_protocol.membership.rations import FORGERY_COST
-from rvp_protocol.membership.state import Cell, Member
+from rvp_protocol.membership.state import NEVER, Cell, Member
 from rvp_protocol.signing import Signed
 
 T = TypeVar("T")
@@ -111,6 +111,7 @@ def _adopt(
         return
 
     member.accusations.clear()
+    member.slow_at = NEVER, NEVER  # The stall that it refutes was its own, and not the link's.
     cell.checks.pop(member.id, None)
     in_time = member.announcements.take(now)
     if not in_time:

@@ -111,7 +111,7 @@ def _ends_at(cell: Cell, member: Member, probe: Probe) -> Seconds:
         member.heard_at == NEVER and not accusers
     ):  # A first dial has more packets to lose, and slower retries.
         suspicion_s = timing.UNCONFIRMED_FACTOR * pace.suspicion_s
-    patience_s = timing.patience_s(pace, cell.strain, member.lag_s)
+    patience_s = timing.patience_s(pace, cell.strain, probe.began_at - member.slow_at[0])
     return max(probe.began_at + 2 * pace.interval_s + suspicion_s + patience_s, probe.spared_until)
 
 

@@ -19,7 +19,7 @@ def set_state(cell: Cell, member: Member, state: MemberState, now: Seconds) -> I
         return
     was_up, member.state = member.is_up, state
     if member.is_up != was_up:
-        member.changed_at, member.lag_s = now, 0
+        member.changed_at = now
         cell.remark(member)
         if was_up:
             cell.rings.remove(member.id)

@@ -52,7 +52,8 @@ class Member:
     """When it last went down or came up."""
     retried_at: Seconds = NEVER
     reset_at: Seconds = NEVER
-    lag_s: Seconds = 0
+    slow_at: tuple[Seconds, Seconds] = (NEVER, NEVER)
+    """Its last two slow answers."""
     knows_us: bool = False
     owed: dict[PeerId, None] = field(default_factory=dict)
     """Whose revisions the next probe between us carries."""

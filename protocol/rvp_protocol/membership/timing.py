@@ -9,8 +9,7 @@ from rvp_protocol.effects import Seconds
 CONFIRMATIONS = 2
 UNCONFIRMED_FACTOR = 3
 MAX_STRAIN = 8
-LAG_FACTOR = 4
-LAG_DECAY = 0.9
+LOSSY_INTERVALS = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +49,19 @@ def suspicion_s(pace: Pace, confirmations: int, witnesses: int) -> Seconds:
     return pace.suspicion_s * (UNCONFIRMED_FACTOR - (UNCONFIRMED_FACTOR - 1) * confirmed)
 
 
-def patience_s(pace: Pace, strain: int, lag_s: Seconds) -> Seconds:
-    """Added to a suspicion when we are unwell ourselves, or the member's answers have been slow."""
-    ordinary_s = pace.interval_s / 10
-    return strain * pace.interval_s + LAG_FACTOR * max(lag_s - ordinary_s, 0)
+def is_slow(pace: Pace, round_trip_s: Seconds) -> bool:
+    """On a LAN, as slow as one retransmission."""
+    return round_trip_s >= 0.4 * pace.interval_s
 
 
-def next_lag_s(pace: Pace, lag_s: Seconds, round_trip_s: Seconds) -> Seconds:
-    """A fading peak: one retransmission or a full queue foretells the next."""
-    return max(LAG_DECAY * lag_s, min(round_trip_s, pace.suspicion_s))
+def patience_s(pace: Pace, strain: int, since_slow_s: Seconds) -> Seconds:
+    """Added to a suspicion when we are unwell ourselves, or the link loses packets.
+
+    `since_slow_s` counts from the slow answer before the last, since one alone is only a hiccup. What it
+    adds lets the suspicion outlast a fourth retransmission.
+    """
+    lossy = since_slow_s < LOSSY_INTERVALS * pace.interval_s
+    return pace.interval_s * (strain + 2 * lossy)
 
 
 def publishing_gap_s(pace: Pace, members: int) -> Seconds:
