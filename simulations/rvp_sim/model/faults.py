@@ -65,6 +65,7 @@ class Faults:
         while True:
             yield min(up_hours(random) * hour_s, 1e8)
             down_s = min(down_hours(random) * hour_s, 1e8)
+            self._scene.counts["faults"] += 1
             self._hit(random.choice(["power-off", "sleep", "stop"]), node, down_s)
             yield down_s
 
@@ -77,7 +78,7 @@ class Faults:
             "executor": [shell.machine for shell in shells if shell.executor.executions],
             "backup": [shell.machine for shell in shells if shell.executor.standbys],
         }
-        return self._random.choice(choices.get(target) or nodes)
+        return self._random.choice(choices.get(target) or nodes or self._fleet.nodes)
 
     def _strike(self, fault: Fault) -> None:
         scene, fleet, random = self._scene, self._fleet, self._random
