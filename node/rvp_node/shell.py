@@ -71,6 +71,10 @@ class Shell:
             stack.callback(remove_tree, directory / "work")
             self.executor = Executor(directory / "work", swarm, isolation, self.loop.post_now, nursery)
 
+        if self.executor and not policy.system:
+            self.paused_because = (
+                f"It offers no image. Put `system = true` in {directory / POLICY}, and start it again."
+            )
         terms = policy.terms(None if self.executor else NO_ISOLATION)
         setup = Setup(
             identity, tracker.id, self.membership.free, os.urandom(16), policy.port, hardware.detect(), terms
@@ -149,8 +153,6 @@ async def serve(directory: Path) -> None:
             log.info("Node %s listens on %s, with %d slots.", short(host.id), address, policy.slots)
             if shell.paused_because:
                 log.error("The node takes no work. %s", shell.paused_because)
-            elif not policy.system:
-                log.warning("The node gets no work until %s says `system = true`.", directory / POLICY)
             await anext(signals)
             await shell.shut_down()
             nursery.cancel_scope.cancel()

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 INBOX_EVENTS = 4096
 BATCH_EVENTS = 512
+BATCH_S = 0.05
+"""Heartbeats and requests wait while the core works."""
 ANSWER_TIMEOUT_S = 30.0
 
 _EPOCH_OF_BOOT_S = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -85,6 +87,7 @@ class Loop:
             writes: dict[tuple[type, str | int], Record] = {}
             actions: list[Effect] = []
             answers: list[_Answer] = []
+            ends_at = time.monotonic() + BATCH_S
             for _ in range(min(len(self._inbox), BATCH_EVENTS)):
                 event, answer = self._inbox.popleft()
                 self._step(event, answer, writes, actions)
@@ -92,6 +95,8 @@ class Loop:
                     answers.append(answer)
                 if not writes:  # All that the core knows is durable, so this need not wait for the disk.
                     self._release(actions, answers)
+                if time.monotonic() > ends_at:
+                    break
             self._room.unpark_all()
             if writes:
                 await trio.to_thread.run_sync(self._commit, writes.values())

@@ -1,7 +1,10 @@
 """A job as its tenant signs it: commands, needs, task counts and manifests. It holds no payload."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -65,20 +68,21 @@ class Span(Struct, frozen=True, array_like=True):
         return range(self.first, self.last + 1, self.step)
 
 
-class Array(Struct, frozen=True, tag=True):
+class Array(Struct, frozen=True, tag=True, dict=True):
     spans: Annotated[tuple[Span, ...], Meta(min_length=1, max_length=MAX_SPANS)]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """The index of each span's first number, and then the count."""
+        return [0, *accumulate(len(span.numbers) for span in self.spans)]
 
     @property
     def count(self) -> int:
-        return sum(len(span.numbers) for span in self.spans)
+        return self._starts[-1]
 
     def number(self, index: int) -> int:
-        for span in self.spans:
-            numbers = span.numbers
-            if index < len(numbers):
-                return numbers[index]
-            index -= len(numbers)
-        raise IndexError(index)
+        at = bisect_right(self._starts, index) - 1
+        return self.spans[at].numbers[index - self._starts[at]]
 
 
 class Lines(Struct, frozen=True, tag=True):

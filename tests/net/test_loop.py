@@ -48,7 +48,8 @@ class Bench:
 
 
 @pytest.fixture
-def bench():
+def bench(monkeypatch):
+    monkeypatch.setattr(loop_module, "BATCH_S", PATIENCE_S)
     return Bench()
 
 

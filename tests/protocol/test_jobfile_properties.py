@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from rvp_protocol import wire
 from rvp_protocol.errors import BadInput
-from rvp_protocol.job import MAX_JOB_BYTES, Files, Job, Lines, Stage, check_job
+from rvp_protocol.job import MAX_JOB_BYTES, Array, Files, Job, Lines, Span, Stage, check_job
 from rvp_protocol.jobfile import parse_items, plan_from_file, plan_from_keys
 from rvp_protocol.manifests import MAX_TREE_BYTES, Manifest, Upload
 
@@ -77,3 +77,12 @@ def test_an_array_is_refused_exactly_when_it_repeats_a_number(spans):
     else:
         array = plan_from_keys(keys).stages[0].array
         assert [array.number(index) for index in range(array.count)] == numbers
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50), st.integers(1, 7)), min_size=1, max_size=9))
+def test_an_arrays_numbers_are_those_of_its_spans_in_order(parts):
+    array = Array(tuple(Span(*part) for part in parts))
+    numbers = [number for span in array.spans for number in span.numbers]
+    assert [array.number(index) for index in range(array.count)] == numbers
+    assert wire.decode(wire.encode(array), Array) == array

@@ -1,8 +1,12 @@
 """Blocks, and sharing unequal machines."""
 
+import dataclasses
 from collections import Counter
 
+from msgspec.structs import replace
+
 from rvp_protocol.api import State
+from rvp_protocol.prices import Prices
 
 
 def test_tiny_tasks_go_in_large_blocks_and_keep_every_slot_busy(world):
@@ -48,3 +52,23 @@ def test_retries_go_to_other_nodes_and_are_paid_for(world):
     assert job.state is State.FAILED
     assert len({attempt.node for attempt in job.attempts}) == len(job.attempts) == 3
     assert all(world.paid_for(attempt.node) for attempt in job.attempts)
+
+
+def test_a_node_that_asks_a_fortune_gets_no_work(world):
+    dear, *others = world.nodes
+    profile = world.fleet.profiles[dear]
+    terms = replace(profile.terms, prices=Prices(11 * profile.terms.prices.cpu_hour, 0))
+    world.fleet.profiles[dear] = dataclasses.replace(profile, terms=terms)
+    world.restart(dear)
+    world.settle()
+    job = world.submit(tasks=100, duration_s=5)
+    world.settle()
+    assert {attempt.node for attempt in job.attempts} == set(others)
+
+
+def test_a_backlog_longer_than_the_front_of_the_queue_keeps_every_slot_busy(make_world):
+    world = make_world({"machines.slots": 10})
+    jobs = [world.submit(duration_s=30) for _ in range(120)]
+    world.run_for(20)
+    assert sum(job.is_running() for job in jobs) == 40
+    assert world.run_until(lambda: all(job.is_settled() for job in jobs)) < 75

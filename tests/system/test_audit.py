@@ -26,7 +26,7 @@ def original(tmp_path_factory):
         [node] = network.add_nodes(1)
         tenant = network.add_tenant()
         settled(tenant, tenant.submit("--array", "1-4", "--", "sleep", "0.1"))
-        job = tenant.submit(*count_to(6))
+        job = tenant.submit(*count_to(12))
         eventually(lambda: saved_step(tenant, job))
         node.stop()
         node.start()
@@ -120,7 +120,7 @@ TAMPERINGS = {
 
 def test_an_untouched_ledger_is_sound(copy):
     report = copy.audit()
-    assert (report["faults"], report["jobs"], report["held"]) == ([], 1, "0.000000")
+    assert (report["faults"], report["jobs"], report["held"]) == ([], 2, "0.000000")
     assert report["receipts"] and report["entries"] > report["receipts"]
     assert "is sound" in copy.run("audit").stdout
 

@@ -2,16 +2,18 @@
 
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
+from statistics import median_low
 
 from rvp_protocol.effects import Seconds
 from rvp_protocol.ids import Id, PeerId
-from rvp_protocol.job import Resources
+from rvp_protocol.job import Micros, Resources
 from rvp_protocol.link import Claim, Load, Terms
 from rvp_protocol.peers import Peer
 from rvp_tracker.core.records import LeaseRecord, NodeRecord
 
 NEIGHBOURS = 8
 HOLDERS_OFFERED = 4
+RATES_REMEMBERED = 4096
 
 
 @dataclass(slots=True, eq=False)
@@ -63,9 +65,23 @@ class Fleet:
     cells: dict[int, list[Node]] = field(default_factory=dict)
     slots: int = 0
     """Of all the online nodes."""
+    changes: int = 0
+    """Rises whenever another set of nodes may fit a stage."""
+    usual_rates: dict[Resources, Micros] = field(default_factory=dict)
+
+    def usual_rate(self, wanted: Resources) -> Micros:
+        """The median price of such a task among the nodes that are large enough, online or not."""
+        if wanted not in self.usual_rates:
+            if len(self.usual_rates) >= RATES_REMEMBERED:
+                self.usual_rates.clear()
+            offers = (node.record.terms for node in self.nodes.values())
+            rates = [each.prices.rate(wanted) for each in offers if each and each.resources.covers([wanted])]
+            self.usual_rates[wanted] = median_low(rates or [0])
+        return self.usual_rates[wanted]
 
     def connect(self, node: Node) -> None:
         node.online, node.leaving = True, False
+        self.usual_rates.clear()
         insort(self.ring, node.id)
         self.slots += node.terms.slots
         self.refresh(node)
@@ -73,6 +89,7 @@ class Fleet:
     def disconnect(self, node: Node) -> None:
         if node.online:
             node.online = node.challenged = False
+            self.changes += 1
             self.ring.remove(node.id)
             self.slots -= node.terms.slots
             self.refresh(node)

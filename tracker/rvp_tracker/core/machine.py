@@ -108,7 +108,9 @@ def restore(region: Region, stored: Iterable[Record]) -> Tracker:
     for record in sorted(jobs, key=lambda job: job.number):
         signed = specs[record.id].signed
         job = tracker.jobs[record.id] = LiveJob(record, signed.verified_earlier(Job), signed)
-        tracker.waiting.update((stage, None) for stage in job.stages if stage.record.ready)
+        for stage in job.stages:
+            if stage.record.ready:
+                tracker.queue.add(record.project, stage)
     for share in shares:
         if share.job in tracker.jobs:
             tracker.jobs[share.job].shares[share.node] = share

@@ -5,7 +5,7 @@ from collections import Counter
 from rvp_protocol.ids import PeerId, short
 from rvp_protocol.job import Files
 from rvp_protocol.units import format_size
-from rvp_tracker.core import money
+from rvp_tracker.core import money, policies
 from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.records import UploadRecord, upload_key
 from rvp_tracker.core.state import LiveJob, LiveStage, Tracker
@@ -33,7 +33,7 @@ def input_bytes(stage: LiveStage) -> int:
     return uploaded - of_other_tasks + sum(each.record.result_bytes for each in stage.upstream)
 
 
-def refusal(stage: LiveStage, node: Node) -> str | None:
+def refusal(tracker: Tracker, stage: LiveStage, node: Node) -> str | None:
     """Why the node can't run the stage even with all of its slots free."""
     if not node.online or node.leaving:
         return "offline"
@@ -48,6 +48,9 @@ def refusal(stage: LiveStage, node: Node) -> str | None:
         return f"too little memory (a task needs {format_size(wanted.memory_bytes)})"
     if wanted.disk_bytes > terms.resources.disk_bytes:
         return f"too little disk (a task needs {format_size(wanted.disk_bytes)})"
+    highest_rate = policies.highest_rate(tracker.fleet.usual_rate(wanted))
+    if not tracker.region.free and terms.prices.rate(wanted) > highest_rate:
+        return f"too dear (over {policies.DEAREST_TIMES_USUAL} times the region's usual price)"
     # A node keeps an input twice: as chunks, and as the files that tasks read.
     if 2 * input_bytes(stage) > node.load.free_disk_bytes:
         return f"too little free disk for {format_size(input_bytes(stage))} of input"
@@ -55,7 +58,7 @@ def refusal(stage: LiveStage, node: Node) -> str | None:
 
 
 def fitting_nodes(tracker: Tracker, stage: LiveStage) -> list[Node]:
-    return [node for node in tracker.fleet.online if refusal(stage, node) is None]
+    return [node for node in tracker.fleet.online if refusal(tracker, stage, node) is None]
 
 
 def absent_holders(tracker: Tracker, stage: LiveStage) -> list[PeerId]:
@@ -70,7 +73,7 @@ def _why_stage_waits(tracker: Tracker, stage: LiveStage) -> list[str]:
     nodes = tracker.fleet.nodes.values()
     if not nodes:
         return ["no node has joined this region yet"]
-    refusals = Counter(refusal(stage, node) for node in nodes)
+    refusals = Counter(refusal(tracker, stage, node) for node in nodes)
     fitting = refusals.pop(None, 0)
     refused = [f"{count} node{'s' * (count > 1)} refused: {why}" for why, count in refusals.most_common()]
     if not fitting:

@@ -13,6 +13,7 @@ from pyroaring import BitMap
 
 from rvp_protocol.effects import Effect, Seconds
 from rvp_protocol.ids import PeerId
+from rvp_protocol.job import Resources
 from rvp_tracker.core import inputs, leasing, money, needs, policies, tasks
 from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.records import LeaseRecord
@@ -22,11 +23,22 @@ Ranking = list[tuple[float, PeerId]]
 
 
 def place(tracker: Tracker, now: Seconds) -> Iterator[Effect]:
+    placing = True
+    while placing:
+        placing = yield from _place_front(tracker, now)
+    if tracker.fleet.free:
+        for stage in tracker.running:
+            yield from _take_back(tracker, stage)
+
+
+def _place_front(tracker: Tracker, now: Seconds) -> Generator[Effect, None, bool]:
+    """Whether a stage has left the front, and so made way for one that a free slot may take."""
     changed: dict[LiveJob, None] = {}
     stages = yield from _placeable(tracker)
-    turns = deque((stage, _rank(tracker, stage)) for stage in stages)
+    turns: deque[tuple[LiveStage, Ranking | None]] = deque((stage, None) for stage in stages)
     while turns and tracker.fleet.free:
         stage, ranking = turns.popleft()
+        ranking = _rank(tracker, stage) if ranking is None else ranking
         if (yield from _fill_a_slot(tracker, stage, ranking, now)):
             changed[stage.job] = None
             turns.append((stage, ranking))
@@ -34,36 +46,48 @@ def place(tracker: Tracker, now: Seconds) -> Iterator[Effect]:
         for lane in list(stage.short_lanes.values()):
             if not stage.record.ready:
                 break
-            if _may_send_ahead(lane, stages) and (yield from _lease(tracker, stage, lane.node, lane, now)):
+            if _may_send_ahead(tracker, lane, stages) and (
+                yield from _lease(tracker, stage, lane.node, lane, now)
+            ):
                 changed[stage.job] = None
     for job in changed:
         yield from tasks.advance(tracker, job, now)
-    if tracker.fleet.free:
-        for stage in tracker.running:
-            yield from _take_back(tracker, stage)
+    return bool(tracker.fleet.free) and not all(stage.record.ready for stage in stages)
 
 
 def _placeable(tracker: Tracker) -> Generator[Effect, None, list[LiveStage]]:
-    """The waiting stages in their turn, having parked those that only a change in the fleet can help."""
-    for stage in list(tracker.waiting):
-        if not stage.record.ready:
-            del tracker.waiting[stage]
-        elif tracker.fleet.free:
-            absent = bool(needs.absent_holders(tracker, stage))
-            yield from inputs.keep_deadline(stage, absent=absent)
-            if absent or all(needs.refusal(stage, node) for node in tracker.fleet.nodes.values()):
-                del tracker.waiting[stage]
-                tracker.parked[stage] = None
-    return sorted(tracker.waiting, key=lambda stage: (len(stage.lanes), stage.last_lease))
+    """The stages in their turn, having parked those that only a change in the fleet can help."""
+    queue, stages = tracker.queue, []
+    fits: dict[tuple[Resources, int], bool] = {}
+    for project in list(queue.lines):
+        while unsure := [
+            s for s in queue.front(project) if not s.record.ready or s.checked != tracker.fleet.changes
+        ]:
+            for stage in unsure:
+                if not stage.record.ready:
+                    queue.remove(project, stage)
+                    continue
+                absent = bool(needs.absent_holders(tracker, stage))
+                yield from inputs.keep_deadline(stage, absent=absent)
+                if (shape := (stage.spec.resources, needs.input_bytes(stage))) not in fits:
+                    fits[shape] = any(
+                        not needs.refusal(tracker, stage, node) for node in tracker.fleet.nodes.values()
+                    )
+                if absent or not fits[shape]:
+                    queue.park(project, stage)
+                else:
+                    stage.checked = tracker.fleet.changes
+        stages += queue.front(project)
+    return sorted(stages, key=lambda stage: (len(stage.lanes), stage.last_lease))
 
 
-def _accepts(stage: LiveStage, node: Node) -> bool:
-    return node.id not in stage.resting and needs.refusal(stage, node) is None
+def _accepts(tracker: Tracker, stage: LiveStage, node: Node) -> bool:
+    return node.id not in stage.resting and needs.refusal(tracker, stage, node) is None
 
 
 def _free_nodes(tracker: Tracker, stage: LiveStage) -> list[Node]:
     nodes = tracker.fleet.free.values()
-    return [node for node in nodes if _accepts(stage, node) and node.has_room(stage.spec.resources)]
+    return [node for node in nodes if node.has_room(stage.spec.resources) and _accepts(tracker, stage, node)]
 
 
 def _cost(tracker: Tracker, stage: LiveStage, node: Node) -> float:
@@ -99,13 +123,13 @@ def _fill_a_slot(
     return False
 
 
-def _may_send_ahead(lane: Lane, waiting: list[LiveStage]) -> bool:
+def _may_send_ahead(tracker: Tracker, lane: Lane, waiting: list[LiveStage]) -> bool:
     stage = lane.stage
     rivals = (each for each in waiting if each.record.ready and len(each.lanes) < len(stage.lanes))
     return (
-        _accepts(stage, lane.node)
+        _accepts(tracker, stage, lane.node)
         and not lane.leases[0].starved
-        and not any(_accepts(rival, lane.node) for rival in rivals)
+        and not any(_accepts(tracker, rival, lane.node) for rival in rivals)
     )
 
 

@@ -14,6 +14,7 @@ GROWTH_PER_MEASURED_TASK = 128
 MAX_BLOCK_INPUT_BYTES = 256 << 20
 UNKNOWN_TASK_S = 10.0
 TRANSFER_BYTES_PER_S = 12e6
+DEAREST_TIMES_USUAL = 10
 WAITING_COSTS_PER_HOUR: Micros = 20_000
 """What an hour's delay is taken to be worth, so that time counts where work is free or nearly so."""
 
@@ -22,6 +23,11 @@ def total_cost(*, pace_s: Seconds | None, fetch_bytes: int, rate: Micros, load: 
     """Of one task on a node, in money and waiting. Lower is better. `load` runs from 0 to 1."""
     run_s = (UNKNOWN_TASK_S if pace_s is None else pace_s) * (1 + load) * (1 + strikes)
     return run_s * rate + (run_s + fetch_bytes / TRANSFER_BYTES_PER_S) * WAITING_COSTS_PER_HOUR
+
+
+def highest_rate(usual_rate: Micros) -> Micros:
+    """Any idle node gets work, so without a limit one that asks a fortune would empty every balance."""
+    return DEAREST_TIMES_USUAL * max(usual_rate, WAITING_COSTS_PER_HOUR)
 
 
 def block_size(

@@ -8,6 +8,7 @@ from rvp_protocol.ids import Hash, Id, Origin, PeerId
 from rvp_protocol.job import Job, Stage
 from rvp_protocol.signing import Identity, Signed
 from rvp_tracker.core.fleet import Fleet, Node
+from rvp_tracker.core.queue import Queue
 from rvp_tracker.core.records import (
     Account,
     CheckpointRecord,
@@ -73,6 +74,8 @@ class LiveStage:
     resting: set[PeerId] = field(default_factory=set)
     """Nodes that get none of this stage for a while, after a fault."""
     last_lease: int = 0
+    checked: int = -1
+    """The fleet's count of changes when some node was last found to fit it."""
     awaits_input: bool = False
     """Its `InputOverdue` is set."""
 
@@ -124,11 +127,7 @@ class Tracker:
     dormant: dict[Id, LeaseRecord] = field(default_factory=dict)
     awaited: set[PeerId | Id] = field(default_factory=set)
     """For a moment after our start: the nodes that have yet to say hello, and the claims that they name."""
-    # Ordered sets of stages. A set proper would make the order of placement depend on memory addresses.
-    waiting: dict[LiveStage, None] = field(default_factory=dict)
-    """Stages with ready tasks."""
-    parked: dict[LiveStage, None] = field(default_factory=dict)
-    """Stages with ready tasks that no node can take. They cost nothing until the fleet changes."""
+    queue: Queue[LiveStage] = field(default_factory=Queue)
     running: dict[LiveStage, None] = field(default_factory=dict)
 
     def stage_of(self, lease: LeaseRecord) -> LiveStage:
@@ -141,5 +140,5 @@ class Tracker:
         return self.stage_of(lease).lanes[lease.lane]
 
     def unpark(self) -> None:
-        self.waiting.update(self.parked)
-        self.parked.clear()
+        self.fleet.changes += 1
+        self.queue.unpark()

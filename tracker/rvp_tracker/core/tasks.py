@@ -40,8 +40,8 @@ def make_ready(tracker: Tracker, stage: LiveStage, tasks: BitMap) -> None:
     for lease in stage.leases:
         tasks -= lease.remaining
     record.ready |= tasks
-    if record.ready and stage not in tracker.parked:
-        tracker.waiting[stage] = None
+    if record.ready:  # A job that has begun goes before its project's backlog.
+        tracker.queue.add(stage.job.record.project, stage, first=stage.job.record.state is State.RUNNING)
 
 
 def give_up(stage: LiveStage, tasks: BitMap, reason: str) -> None:
@@ -83,8 +83,7 @@ def _end(tracker: Tracker, job: LiveJob, state: State, reason: str | None, now: 
     job.record.state, job.record.reason, job.record.ended_at = state, reason, now
     for stage in job.stages:
         stage.record.ready.clear()
-        tracker.waiting.pop(stage, None)
-        tracker.parked.pop(stage, None)
+        tracker.queue.remove(job.record.project, stage)
     yield from revoke_leases(job)
 
 

@@ -127,10 +127,10 @@ def on_job_submitted(tracker: Tracker, event: JobSubmitted, now: Seconds) -> Ite
 
     for manifest, nodes in holders.items():
         upload = UploadRecord(spec.project, manifest, nodes)
-        tracker.uploads[upload.key] = upload
+        known, tracker.uploads[upload.key] = tracker.uploads.get(upload.key), upload
         yield Write(upload)
-    if holders:
-        tracker.unpark()  # An earlier job may be waiting for this very data.
+        if known and set(known.holders) != set(nodes):
+            tracker.unpark()  # An earlier job may be waiting for this very data.
     tracker.counters.jobs += 1
     record = JobRecord(
         id=spec.id,

@@ -13,6 +13,8 @@ from rvp_tracker.core.records import Account
 from rvp_tracker.services.hashing import hash_secret
 from rvp_tracker.shell import Shell
 
+NO_IMAGE = "its owner offers no image"
+
 
 def project_of(shell: Shell, token: str) -> Id | None:
     record = shell.state.tokens.get(hash_secret(token.encode()))
@@ -43,7 +45,7 @@ async def balance(shell: Shell, project: Id) -> api.Balance:
 def _describe(shell: Shell, node: Node) -> api.NodeInfo:
     terms = node.terms
     state: Literal["online", "paused", "offline"] = (
-        "offline" if not node.online else "online" if node.working else "paused"
+        "offline" if not node.online else "online" if node.working and terms.system_image else "paused"
     )
     return api.NodeInfo(
         id=node.id,
@@ -59,7 +61,7 @@ def _describe(shell: Shell, node: Node) -> api.NodeInfo:
         arch=node.record.hardware.arch if node.record.hardware else "",
         price=format_money(0 if shell.config.free else terms.prices.rate(Resources())),
         labels=node.record.labels,
-        paused_because=terms.refusal if node.online else None,
+        paused_because=(terms.refusal or (None if terms.system_image else NO_IMAGE)) if node.online else None,
     )
 
 
