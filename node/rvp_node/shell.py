@@ -36,7 +36,7 @@ from rvp_protocol.direct import LOGS, NEWS
 from rvp_protocol.effects import Effect, Send
 from rvp_protocol.ids import Id, short
 from rvp_protocol.leases import STOP_GRACE_S
-from rvp_protocol.membership import Leave
+from rvp_protocol.membership import Leave, MemberChanged
 from rvp_protocol.peers import Address
 from rvp_sandbox import Isolation, SandboxError, remove_tree
 
@@ -93,7 +93,9 @@ class Shell:
         return self.executor.executions if self.executor else {}
 
     def _act(self, effect: Effect) -> None:
-        if not isinstance(effect, Send):
+        if isinstance(effect, MemberChanged):
+            log.info("Member %s is %s.", short(effect.peer), effect.state)
+        elif not isinstance(effect, Send):
             if self.executor:
                 self.executor.act(effect)
         elif effect.to == self.membership.tracker_id:
