@@ -14,6 +14,7 @@ from rvp_net import control
 from rvp_net.host import open_host
 from rvp_node.cell_links import CELL, MESSAGES
 from rvp_node.status import AskStatus, Status
+from rvp_protocol.ids import short
 from rvp_protocol.membership.messages import Accusation, CapacityRecord, News, Summary, Verdict
 from rvp_protocol.peers import Address, Peer
 from tests.harness import PATIENCE_S, Network, eventually, is_alive, run
@@ -34,12 +35,15 @@ def all_see(seers, seen, state):
 
 
 def nobody_dies_until(nodes, condition):
-    def look():
-        for node in nodes:
-            assert {view(node)[other.id] for other in nodes} <= {"alive", "suspect"}
-        return condition()
+    """By their logs, which miss no death however short."""
 
-    eventually(look, every_s=0.05)
+    def deaths():
+        return [node.log().count(f"Member {short(other.id)} is dead") for node in nodes for other in nodes]
+
+    before = deaths()
+    eventually(condition, every_s=0.05)
+    assert deaths() == before
+    assert all(view(node)[other.id] in ("alive", "suspect") for node in nodes for other in nodes)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +72,6 @@ def nodes(region):
 
 
 def run_calmly(nodes, tenant, *arguments):
-    """A takeover would show a death that was too short for us to see."""
     with spawn(tenant.argv("run", *arguments), cwd=tenant.directory, env=tenant.env) as client:
         try:
             nobody_dies_until(nodes, lambda: client.poll() is not None)
@@ -133,6 +136,7 @@ def test_the_killed_and_the_frozen_are_found_dead_with_no_tracker(region, nodes)
     frozen.freeze()
     try:
         nobody_dies_until(others, lambda: all_see(others, [killed, frozen], "dead"))
+        assert f"Member {short(frozen.id)} is dead" in others[0].log()
     finally:
         frozen.thaw()
     nobody_dies_until(others, lambda: all_see(nodes[1:], nodes[1:], "alive"))
