@@ -117,6 +117,9 @@ def join(
 def run(directory: Dir = DEFAULT_DIR) -> None:
     """Work for the region until stopped."""
     load_policy(directory)  # A wrong file need not wait for the imports.
+    from rvp_sandbox import restart_if_undelegated
+
+    restart_if_undelegated([sys.executable, "-P", "-m", "rvp_node", "run", "--dir", str(directory)])
     import trio
 
     from rvp_node.shell import serve

@@ -2,6 +2,7 @@
 
 from rvp_sandbox.checkpoints.contract import Draft, Saves
 from rvp_sandbox.contract import Ending, Limits, Outcome, SandboxError
+from rvp_sandbox.delegation import restart_if_undelegated
 from rvp_sandbox.isolation import Isolation
 from rvp_sandbox.sandbox import Sandbox
 from rvp_sandbox.stop import StopSignal
@@ -18,4 +19,5 @@ __all__ = [
     "Saves",
     "StopSignal",
     "remove_tree",
+    "restart_if_undelegated",
 ]

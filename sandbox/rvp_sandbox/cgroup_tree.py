@@ -28,6 +28,15 @@ def own_cgroups() -> dict[str, Path]:
     return folders
 
 
+def lacks_delegation() -> bool:
+    """Whether this machine has cgroup v2, and our cgroup is another user's or is short of a controller."""
+    own = own_cgroups()
+    if _V2 not in own or all(controller in own for controller in CgroupV1.CONTROLLERS):
+        return False
+    available = (own[_V2] / "cgroup.controllers").read_text().split()
+    return not os.access(own[_V2], os.W_OK) or not set(CgroupV2.CONTROLLERS).issubset(available)
+
+
 def remove_cgroup_tree(folder: Path) -> None:
     with suppress(FileNotFoundError):
         for child in folder.iterdir():
