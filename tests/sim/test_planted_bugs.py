@@ -67,6 +67,19 @@ def test_a_tracker_that_adopts_a_takeover_with_no_appointment(monkeypatch):
     assert "nobody" in violation.message or "no such run" in violation.message
 
 
+def test_a_tracker_that_believes_a_backup_while_it_hears_the_executor(monkeypatch):
+    real = takeovers._judge
+
+    def without_a_challenge(tracker, claimant, claim, arrived_at, now):
+        for node in tracker.fleet.nodes.values():
+            node.online_since = now + 1
+        return real(tracker, claimant, claim, arrived_at, now)
+
+    monkeypatch.setattr(takeovers, "_judge", without_a_challenge)
+    violation = first_violation({"liars": "{count: 2, lies: stale-takeover, every: 200ms}"})
+    assert (violation.promise, "never lost its executor" in violation.message) == ("consent", True)
+
+
 def test_a_node_that_takes_over_with_no_appointment(monkeypatch):
     real = standby._take_over
 

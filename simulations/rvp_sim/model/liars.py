@@ -143,7 +143,7 @@ class Liar:
     def _false_takeover(self, shell: NodeShell) -> None:
         """Of a block that it knows, with an appointment that it wrote itself and results that it made up."""
         for brief, signed, appointment in self._known_appointments():
-            invented = replace(appointment, number=appointment.number + 1000, checkpoint=None)
+            invented = replace(appointment, number=appointment.number % 10**6 + 1000, checkpoint=None)
             lease, claim = self._claim(brief, self._forged(signed.signer, invented))
             results = tuple(Result(task, Ending.EXITED, 0, 0, 10**6, 0, 0, b"") for task in lease.tasks)
             shell.uplink.send(claim)

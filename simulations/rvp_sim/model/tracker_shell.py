@@ -97,6 +97,7 @@ class TrackerShell(Process):
             return
         no_payload.check_message(node, message, len(data))
         if isinstance(message, link.Hello):
+            self.scene.judge.consent.hellos[end] += 1
             self.post(events.NodeConnected(node.id, node.name, message), lambda _: end.send(_WELCOME))
         else:
             self.post(events.event_for(node.id, message))

@@ -3,6 +3,7 @@
 A takeover counts as leased only if its appointment really left the executor before it.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rvp_node.core.state import Block, Setup
@@ -19,6 +20,8 @@ from rvp_sim.truth import Stretch, TrueLease, Truth
 class Consent:
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
+        self.hellos: Counter[End] = Counter()
+        """An executor that says hello again has broken its session, just as if it had dialed again."""
 
     def offered(self, offer: Offer, channel: End) -> None:
         lease = offer.lease.verified_earlier(Lease)
@@ -36,7 +39,8 @@ class Consent:
         if given is None or given.lease.node != node.id:
             cause = f"The tracker adopted lease {message.lease} of {node}, which nobody had appointed."
             raise Broken("consent", cause, message.lease, node.name)
-        if given.before and given.before.channel and given.before.channel.open:
+        channel = given.before.channel if given.before else None
+        if channel and channel.open and self.hellos[channel] == 1 and given.before:
             cause = f"The tracker adopted lease {message.lease} of {node}, and never lost its executor."
             raise Broken("consent", cause, message.lease, given.before.lease.id)
 
