@@ -1,8 +1,10 @@
 """A cell of 16 nodes, then 16 Serf agents: what an idle one sends, and how soon all see a killed one dead."""
 
+import json
 import select
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from benchmarks.systems.rvp import Rvp
 
 MEMBERS = 16
+SIMULATED = 1000
 KILLS = 3
 CALM_S = 15
 """For the connections and rumours of the start to die down."""
@@ -117,12 +120,28 @@ def _measure_serf() -> Figures:
         return {"serf_bytes_per_s": bytes_per_s, "serf_dead_s": _median_s(kill_and_wait)}
 
 
+def _simulated_bytes_per_s() -> float:
+    """Of the busiest node."""
+    argv = [
+        Path(sys.executable).with_name("rvp-sim"),
+        "run",
+        "idle",
+        "--nodes",
+        str(SIMULATED),
+        "--duration",
+        "30s",
+    ]
+    said = subprocess.run([*argv, "--no-twin", "--json"], check=True, capture_output=True).stdout
+    return json.loads(said)["gossip"]["most_bytes_per_s"]
+
+
 def measure(system: "Rvp") -> Figures:
     import rvp
 
     check(SERF.exists(), f"{SERF} is missing. Put Serf there, or run benchmarks/run.sh on Debian or Ubuntu.")
     rvp.local_down()  # Or its two nodes would add to the bytes.
     figures = _measure_rvp(system.folder / "cell") | _measure_serf()
+    figures["simulated_bytes_per_s"] = _simulated_bytes_per_s()
     return figures | {"dead_ratio": figures["dead_s"] / figures["serf_dead_s"]}
 
 
@@ -135,5 +154,11 @@ ROWS = [
     Row("bytes_per_s", f"{_IDLE}: sent", "{:.0f} B/s", under(2048, " B/s")),
     Row("serf_bytes_per_s", f"{_IDLE}: sent by Serf", "{:.0f} B/s"),
     Row("cpu_percent", f"{_IDLE}: share of a core", "{:.2f}%", under(0.5, "%")),
+    Row(
+        "simulated_bytes_per_s",
+        f"The busiest idle member of {SIMULATED:,}, simulated",
+        "{:.0f} B/s",
+        under(2048, " B/s"),
+    ),
 ]
 GOSSIP = Benchmark("gossip", measure, ROWS, systems=("rvp",))

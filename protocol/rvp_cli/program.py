@@ -8,10 +8,11 @@ import typer
 
 from rvp_cli.output import say
 from rvp_cli.usage import Commands, drop_stdout
-from rvp_protocol.errors import RvpError
+from rvp_protocol.errors import BadInput, RvpError
 
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def new_app(summary: str) -> typer.Typer:
@@ -48,7 +49,7 @@ def run_app(app: typer.Typer) -> NoReturn:
                 sys.exit(_PIPE_CLOSED)
             case OSError():
                 say(f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
-                sys.exit(RvpError.exit_code)
+                sys.exit((BadInput if isinstance(error, _WRONG_PATH) else RvpError).exit_code)
             case KeyboardInterrupt():
                 sys.exit(_INTERRUPTED)
         raise

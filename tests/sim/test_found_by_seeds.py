@@ -1,8 +1,12 @@
 """Each bug that a seed has found, told as a story. A seed itself stops meaning that as the code changes."""
 
+from msgspec.structs import replace
+
 from rvp_protocol.api import State
 from rvp_protocol.leases import Receipt
 from rvp_protocol.link import Deliver
+from rvp_protocol.membership import Heard
+from rvp_protocol.membership.messages import News
 from rvp_tracker.core.inputs import INPUT_DEADLINE_S
 
 
@@ -89,3 +93,14 @@ def test_a_job_that_is_stopped_by_its_budget_does_not_blame_the_balance(make_wor
     world.kill(job.executor)
     world.run_until(job.is_settled)
     assert (job.state, job.record.reason) == (State.STOPPED, "its budget of 0.020000 USD ran out")
+
+
+def test_a_member_that_said_goodbye_and_stayed_is_alive_again_for_all(world):
+    liar, *others = world.nodes
+    cell = liar.process.state.cell
+    goodbye = liar.identity.sign(replace(cell.record, incarnation=cell.record.incarnation + 5, left=True))
+    for other in others:
+        other.process.post(Heard(liar.id, News(records=(goodbye,))))
+    world.run_for(60)
+    world.settle()
+    assert cell.record.incarnation > goodbye.verified_earlier(type(cell.record)).incarnation

@@ -117,3 +117,15 @@ def test_with_no_tracker_work_stops_when_its_allowance_is_spent(world):
     [attempt] = job.attempts
     assert (attempt.outcome, round(attempt.run_us / 1e7)) == ("stopped", 10)
     assert attempt.saves
+
+
+def test_a_frozen_executor_does_not_keep_a_restarted_tracker_waiting(make_world):
+    world = make_world(nodes=2)
+    job = world.submit(duration_s=600)
+    world.run_until(job.has_backup)
+    world.kill(world.tracker)
+    world.sleep(job.executor)
+    world.run_for(30)
+    assert len(job.attempts) == 1, "the backup can't tell which of the two is cut off"
+    world.restart(world.tracker)
+    world.run_until(lambda: len(job.attempts) == 2, within_s=12)

@@ -30,6 +30,7 @@ def test_a_job_that_ran_out_of_money_goes_on_with_a_larger_budget(network, tenan
     assert tenant.run("resume", job, "--budget", "1").stdout.splitlines()[-1] == "step 9"
     assert first_step(tenant, job) == step
     assert outcomes(tenant.tasks(job)[0]) == ["stopped", "succeeded"]
+    assert "budget" in tenant.tasks(job)[0]["attempts"][0]["reason"]
     assert before - available(tenant) == Decimal(tenant.status(job)["cost"])
     assert "rvp rerun" in tenant.run("resume", job, exits=3).stderr
     assert network.tracker.audit()["sound"]

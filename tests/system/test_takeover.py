@@ -1,12 +1,14 @@
 """Executors and trackers that die, freeze or are cut off, in the middle of a task."""
 
+import json
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
 
 from tests.harness import Network, eventually
 from tests.system.counting import backed_up, count_to, first_step, histories, running_on, saved_step, shares
-from tests.system.jobs import available, settled
+from tests.system.jobs import STAYS_AT_FIRST, available, settled, sleeper
 
 
 def books_are_sound(network, tenant, before, status):
@@ -41,6 +43,8 @@ def test_the_backup_finishes_from_the_checkpoint_with_no_tracker(network, tenant
     assert paid.keys() == {executor.id, backup.id}
     assert paid[executor.id][0] >= began, "the executor is paid up to the checkpoint"
     assert paid[backup.id][0] >= 14 - began
+    took = datetime.fromisoformat(status["ended"]) - datetime.fromisoformat(status["submitted"])
+    assert paid[executor.id][0] + paid[backup.id][0] < took.total_seconds(), "the stretches do not overlap"
     books_are_sound(network, tenant, before, status)
 
     executor.start()
@@ -83,6 +87,44 @@ def test_a_restarted_tracker_adopts_a_takeover_that_is_still_running(network, te
     settled(tenant, job)
     eventually(lambda: idle(node for node in network.nodes if node.running))
     assert network.tracker.audit()["sound"]
+
+
+def test_a_later_stage_is_taken_over_though_the_tracker_died_before_it_had_a_backup(network, tenant):
+    stages = {
+        "first": {"array": "1-3", "run": 'echo "from $RVP_TASK" > "$RVP_OUT/note"'},
+        "second": {"needs": ["first"], "run": STAYS_AT_FIRST + "; cat /in/first/*/note"},
+    }
+    (tenant.directory / "stages.yaml").write_text(json.dumps({"stages": stages}))
+    job = tenant.submit("stages.yaml")
+    executor, _ = sleeper(network)
+    network.tracker.kill()
+    backup = backed_up(network)[1]
+    eventually(lambda: len(list(backup.directory.glob("work/*/in/first/*/note"))) == 3)
+    executor.kill()
+    eventually(lambda: backup.status()["unsettled_receipts"])
+    network.tracker.start()
+    assert settled(tenant, job)["state"] == "succeeded"
+    assert tenant.run("logs", job).stdout == "attempt 2\nfrom 1\nfrom 2\nfrom 3\n"
+    assert tenant.tasks(job)[-1]["attempts"][-1]["placed_by"] == "peers"
+
+
+def test_a_backup_that_is_lost_in_its_turn_shows_among_the_attempts(network, tenant):
+    job = tenant.submit("--", "sleep", "3600")
+    executor, backup = backed_up(network)
+    [third] = set(network.nodes) - {executor, backup}
+    third.stop()
+    network.tracker.kill()
+    executor.kill()
+    running_on([backup], epoch=1)
+    backup.kill()
+    network.tracker.start()
+    backup.start()
+    expected = [
+        (executor.id, "tracker", "lost"),
+        (backup.id, "peers", "lost"),
+        (backup.id, "tracker", "running"),
+    ]
+    eventually(lambda: histories(tenant, job) == expected)
 
 
 @pytest.fixture(scope="module")

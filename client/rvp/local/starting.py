@@ -4,16 +4,19 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import psutil
 from msgspec import Struct
 
 from rvp.local.programs import NODE, TRACKER, Program, Started
 from rvp.local.record import HOST, NodeRecord, Record, is_free, write_record
 from rvp.tracker import Tracker
+from rvp.waiting import warn
+from rvp_data.home import stored_identity
 from rvp_protocol.access import Login
 from rvp_protocol.errors import BadInput, Refused, Unreachable
 from rvp_protocol.ids import PeerId
@@ -67,10 +70,13 @@ class Starting:
             for index, invite in enumerate(pool.map(self._invite_for, self._nodes)):
                 self._start_node(self._nodes[index], record.nodes[index], invite)
             # Asking a node takes a process, which would only slow those that are still starting.
-            self._until(lambda: self._check_all_seen(api))
-            ids = list(pool.map(lambda node: self._until(lambda: _online_id(node)), self._nodes))
+            awake = [
+                node for node, kept in zip(self._nodes, record.nodes, strict=True) if _is_awake(node, kept)
+            ]
+            self._until(lambda: self._check_all_seen(api, len(awake)))
+            ids = list(pool.map(lambda node: self._until(lambda: _online_id(node)), awake))
             self._until(lambda: _check_online(api, ids))
-        return ids
+        return [stored_identity(node.directory).id for node in self._nodes]
 
     def _start_tracker(self) -> None:
         if self._tracker.runs_as(self._record.pid):
@@ -102,12 +108,10 @@ class Starting:
         self._started.append(started := program.start(*arguments))
         return started.process.pid
 
-    def _check_all_seen(self, api: Tracker) -> None:
+    def _check_all_seen(self, api: Tracker, wanted: int) -> None:
         seen = sum(node.state != "offline" for node in api.nodes())
-        if seen < len(self._nodes):
-            raise Unreachable(
-                f"Only {seen} of {len(self._nodes)} nodes are online. See the logs in {self._directory}."
-            )
+        if seen < wanted:
+            raise Unreachable(f"Only {seen} of {wanted} nodes are online. See the logs in {self._directory}.")
 
     def _until(self, attempt: Callable[[], T]) -> T:
         deadline = time.monotonic() + START_TIMEOUT_S + _TIMEOUT_PER_NODE_S * len(self._nodes)
@@ -123,6 +127,14 @@ class Starting:
 
     def _save(self) -> None:
         write_record(self._directory, self._record)
+
+
+def _is_awake(node: Program, record: NodeRecord) -> bool:
+    with suppress(psutil.Error):
+        if psutil.Process(record.pid).status() == psutil.STATUS_STOPPED:
+            warn(f"{node.directory.name} is frozen. Wake it with: kill -CONT {record.pid}")
+            return False
+    return True
 
 
 def _online_id(node: Program) -> PeerId:

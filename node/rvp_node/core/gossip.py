@@ -58,7 +58,11 @@ def on_load_changed(node: NodeState, event: LoadChanged, now: Seconds) -> Iterat
 
 
 def on_certify(node: NodeState, message: Certify, now: Seconds) -> Iterator[Effect]:
-    return on_cell_event(node, membership.Certified(message.certificate, message.others), now)
+    """It comes on each new channel, so the tracker may have missed what we said of our executors."""
+    yield from on_cell_event(node, membership.Certified(message.certificate, message.others), now)
+    for executor in dict.fromkeys(each.block.lease.node for each in node.standbys.values()):
+        if executor in node.cell.members and node.cell.members[executor].state is MemberState.DEAD:
+            yield from receipts.tell_tracker(node, Accuse(executor))
 
 
 def on_challenge(node: NodeState, message: Challenge, now: Seconds) -> Iterator[Effect]:

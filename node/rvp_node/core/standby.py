@@ -70,7 +70,8 @@ def _briefed_block(node: NodeState, executor: PeerId, brief: Brief | None, now: 
 
     resume = brief.resume and replace(brief.resume, source=trusted(brief.resume.source))
     brief = replace(brief, sources=tuple(map(trusted, brief.sources)), resume=resume)
-    return Block(brief, lease, job, now, 0, lease.tasks.copy())
+    peer = node.cell.members[executor].certificate.peer
+    return Block(brief, lease, job, now, 0, lease.tasks.copy(), executor=peer)
 
 
 def _resume(node: NodeState, brief: Brief, appointment: Appointment) -> Resume | None:

@@ -96,6 +96,8 @@ class Block:
     resume: Resume | None = None
     holders: tuple[Peer, ...] = ()
     """Whom to ask to hold results and checkpoints, best first. It follows the backup and the cell."""
+    executor: Peer | None = None
+    """Of a block that we back up."""
     offered_holders: tuple[Peer, ...] = ()
     phase: Phase = Phase.FETCHING
     halted: bool = False

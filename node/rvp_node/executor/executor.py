@@ -1,6 +1,7 @@
 """Carries out what the core says about blocks."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -9,10 +10,11 @@ from rvp_node.core.events import Fetch, GaveBack, GiveBack, Halt, Run, Skip, Sta
 from rvp_node.executor.execution import Execution, Means
 from rvp_node.executor.pool import Pool
 from rvp_node.executor.standby import Readiness
+from rvp_node.executor.upstream import serve_parts
 from rvp_node.executor.workspace import Swarm
 from rvp_protocol.effects import Effect
 from rvp_protocol.ids import Id
-from rvp_protocol.link import MAX_SLOTS
+from rvp_protocol.link import MAX_SLOTS, UPSTREAM
 from rvp_sandbox import Isolation
 
 
@@ -31,6 +33,7 @@ class Executor:
         # Slots have threads of their own, so that long tasks can't use up those that move data.
         threads = trio.CapacityLimiter(MAX_SLOTS)
         self._means = Means(swarm, Pool(directory, swarm, nursery), isolation, threads, post)
+        swarm.host.serve(UPSTREAM, partial(serve_parts, self._means.pool.workspaces))
 
     def act(self, effect: Effect) -> None:
         """An effect may come after its block's last report, and then there is nothing to do."""

@@ -60,6 +60,9 @@ class Pool:
                 ]:
                     scope.cancel()
 
+    def workspaces(self) -> list[Workspace]:
+        return [stage.workspace for stage in self._stages.values()]
+
     def idle_slot(self, stage: WarmStage) -> Slot | None:
         """The stage's own, or else one that a job of the same project has left and that fits it as it is."""
         if stage.idle_slots:

@@ -15,19 +15,18 @@ from rvp_net.host import Host
 from rvp_net.transfer import Fetcher
 from rvp_node.core.state import Block
 from rvp_node.executor.items import ItemFile
+from rvp_node.executor.upstream import list_parts
 from rvp_node.hardware import require_disk
-from rvp_protocol.direct import watch_key, watch_proof
 from rvp_protocol.errors import BadInput, Unreachable
 from rvp_protocol.job import ITEMS_FILE, Files, Lines, Stage
 from rvp_protocol.leases import ResultPaths
-from rvp_protocol.link import UPSTREAM, AskUpstream, UpstreamPage, UpstreamPart
+from rvp_protocol.link import UpstreamPart
 from rvp_protocol.manifests import Upload
 from rvp_protocol.peers import Peer
 from rvp_sandbox import remove_tree
 
 RETRY_FOR_S = 10.0
 """A holder may be restarting. After this the block goes back, and the tracker decides."""
-PAGE_TIMEOUT_S = 20.0
 PARTS_AT_ONCE = 8
 
 
@@ -69,6 +68,8 @@ class Workspace:
         self.items: ItemFile | None = None
         self.files: Tree | None = None
         """With `each_file`: the input of which a task sees only its own."""
+        self.upstream: dict[int, list[UpstreamPart]] = {}
+        """By earlier stage, once its results are all here."""
         self._swarm = swarm
         self._unpacked = not (self.stage.uploads or self.stage.needs)
         self._unpacking = trio.Lock()
@@ -134,18 +135,12 @@ class Workspace:
     async def _merge_upstream(self, block: Block, index: int) -> None:
         stage, swarm = self.job.stages[index], self._swarm
         await trio.to_thread.run_sync(_make_folder, self.shared_inputs / stage.name)
-        proof = watch_proof(watch_key(self.job.key), swarm.host.id)
-        after: int | None = 0
-        while after is not None:
-            request = AskUpstream(self.job.id, proof, index, after)
-            page = await swarm.host.call(
-                swarm.tracker, UPSTREAM, request, UpstreamPage, timeout_s=PAGE_TIMEOUT_S
-            )
-            parts = list(page.parts)
-            async with trio.open_nursery() as nursery:
-                for _ in range(min(PARTS_AT_ONCE, len(parts))):
-                    nursery.start_soon(self._merge_parts, stage, parts)
-            after = page.next
+        listed = await list_parts(swarm.host, swarm.tracker, block, index)
+        parts = listed.copy()
+        async with trio.open_nursery() as nursery:
+            for _ in range(min(PARTS_AT_ONCE, len(parts))):
+                nursery.start_soon(self._merge_parts, stage, parts)
+        self.upstream[index] = listed
 
     async def _merge_parts(self, stage: Stage, parts: list[UpstreamPart]) -> None:
         while parts:

@@ -68,7 +68,7 @@ def _on_own_record(
     cell: Cell, sender: Member, signed: Signed[CapacityRecord], now: Seconds
 ) -> Iterator[Effect]:
     record = None if signed == cell.signed else verified(cell, sender, signed, CapacityRecord, now)
-    if record and record.boot != cell.boot:
+    if record and (record.boot != cell.boot or record.left):
         yield from own.outbid(cell, record.incarnation, now)
 
 
@@ -87,7 +87,7 @@ def _on_record(
     elif record is held:
         sender.owed.pop(member.id, None)
         spreading.note_holder(cell, CapacityRecord, signed, sender.id)
-    elif sender is member and record.boot != held.boot and member.signed:
+    elif sender is member and (record.boot != held.boot or held.left) and member.signed:
         yield Send(member.id, News(records=(member.signed,)))  # It has lost count, and has to outbid this.
     if record is member.record and record.left:
         yield from _on_goodbye(cell, sender, member, now)

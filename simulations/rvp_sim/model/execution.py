@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pyroaring import BitMap
 
@@ -10,6 +10,7 @@ from rvp_node.core.events import Checkpointed, Fetched, Packed, SlotFreed, TaskR
 from rvp_node.core.state import Block
 from rvp_protocol import wire
 from rvp_protocol.effects import Seconds
+from rvp_protocol.ids import Id
 from rvp_protocol.leases import Ending, Receipt, Result
 from rvp_sim.engine.agenda import Steps
 from rvp_sim.engine.machine import Process
@@ -38,6 +39,8 @@ class Means:
     """A liar's factor on each time that it reports."""
     take_down: Callable[[], None]
     ended: Callable[[Packed], None]
+    merged: set[tuple[Id, int]] = field(default_factory=set)
+    """The jobs and stages for which it has the results of the earlier stages."""
 
 
 class Execution:
@@ -92,7 +95,7 @@ class Execution:
     def _fetch(self) -> Steps[None]:
         scene, block = self._scene, self.block
         wanted = [(source.manifest, [peer.id for peer in source.holders]) for source in block.sources]
-        if block.stage.needs:
+        if block.stage.needs and (block.job.id, block.lease.stage) not in self._means.merged:
             if not (yield from transfers.reach(scene, self._machine, scene.tracker)):
                 self._end("the tracker can't be asked where the earlier stages' results are")
                 return
@@ -105,6 +108,7 @@ class Execution:
             if not (yield from transfers.fetch(scene, self._machine, manifest, holders)):
                 self._end("no holder of its input answers")
                 return
+        self._means.merged.add((block.job.id, block.lease.stage))
         if resume := block.resume:
             holders = [peer.id for peer in resume.source.holders]
             if (yield from transfers.fetch(scene, self._machine, resume.source.manifest, holders)):

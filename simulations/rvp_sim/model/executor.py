@@ -63,6 +63,10 @@ class Executor:
         for source in (*block.sources, *([block.resume.source] if block.resume else [])):
             holders = [peer.id for peer in source.holders]
             yield from transfers.fetch(self._scene, self._process.machine, source.manifest, holders, 0)
+        if block.stage.needs and block.executor:
+            executor = self._scene.machines[block.executor.id]
+            if (yield from transfers.reach(self._scene, self._process.machine, executor)):
+                self._means.merged.add((block.job.id, block.lease.stage))
 
     def _ended(self, last: events.Packed) -> None:
         del self.executions[last.lease]

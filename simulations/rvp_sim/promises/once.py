@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from pyroaring import BitMap
 
 from rvp_protocol.api import State
+from rvp_protocol.backups import MAX_EPOCH
 from rvp_protocol.effects import Seconds
 from rvp_protocol.ids import Id
 from rvp_protocol.leases import Ending, Receipt, Result
@@ -32,6 +33,7 @@ class Once:
         """By jumps of its clock, which is all that bounds a liar's times."""
         self._truth, self._agenda = truth, agenda
         self._compensated: Counter[Id] = Counter()
+        self._blocks_paid: Counter[Id] = Counter()
         self._counted_us: dict[Stretch, int] = {}
         self._payable_us: Counter[Id] = Counter()
         self._interrupted_at: dict[Id, Seconds] = {}
@@ -84,6 +86,18 @@ class Once:
             return int((now - lease.offered_at + self.tracker_gained_s) * 1e6)
         return sum(stretch.ran_us(now) for stretch in lease.stretches.values())
 
+    def _check_block(self, lease: TrueLease, amount: int) -> None:
+        """However often a block was taken over, its tenant pays for no more time than has passed."""
+        root = lease
+        while root.before:
+            root = root.before
+        name = root.lease.id
+        self._blocks_paid[name] += amount
+        passed_us = int((self._agenda.now - root.offered_at + self.tracker_gained_s) * 1e6)
+        if self._blocks_paid[name] > cost_of(passed_us, root.lease.rate) + MAX_EPOCH:  # Each lease rounds up.
+            message = f"Lease {name} and its takeovers were paid for more time than has passed."
+            raise Broken("once", message, name, lease.lease.id)
+
     def entry_committed(self, entry: Entry) -> None:
         if entry.kind not in (Kind.SETTLE, Kind.COMPENSATE):
             return
@@ -93,6 +107,8 @@ class Once:
             raise Broken("once", f"Entry {entry.number} pays lease {name}, which nobody was given.", name)
         totals = self.paid if entry.kind is Kind.SETTLE else self._compensated
         totals[name] += sum(amount for _, amount in entry.postings if amount > 0)
+        if entry.kind is Kind.SETTLE:
+            self._check_block(lease, sum(amount for _, amount in entry.postings if amount > 0))
         rate, paid = lease.lease.rate, self.paid[name] + self._compensated[name]
         if paid <= cost_of(self._payable_us[name], rate):
             return

@@ -21,6 +21,7 @@ class Node:
     record: NodeRecord
     online: bool = False
     online_since: Seconds = 0
+    missed: bool = False
     challenged: bool = False
     challenged_at: Seconds | None = None
     disputes: dict[Id, tuple[PeerId, Claim, Seconds]] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from rvp_protocol.job import Job
 from rvp_protocol.ledger import Entry
 from rvp_tracker.core import (
     checkpoints,
+    conduct,
     events,
     inputs,
     leasing,
@@ -48,7 +49,7 @@ HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
     events.RevocationsOverdue: leasing.on_revocations_overdue,
     events.ReceiptArrived: receipts.on_receipt,
     events.Recalled: receipts.on_recalled,
-    events.NodeRested: receipts.on_node_rested,
+    events.NodeRested: conduct.on_node_rested,
 }
 
 

@@ -120,7 +120,7 @@ def hold_for(tracker: Tracker, lease: LeaseRecord, to_us: int, now: Seconds) -> 
 
 
 def passed_us(tracker: Tracker, lease: LeaseRecord, now: Seconds) -> int:
-    """The time on our own clock that the lease, and its slot, have not been paid for yet.
+    """The time on our own clock that the lease, its slot and its block have not been paid for yet.
 
     The clock stops for a job when it is cancelled or out of money.
     """
@@ -130,6 +130,9 @@ def passed_us(tracker: Tracker, lease: LeaseRecord, now: Seconds) -> int:
     if lease.closed_at is None:
         lane = tracker.lane_of(lease)
         unpaid_us = min(unpaid_us, int((until - lane.opened_at) * 1e6) - lane.billed_us)
+    if lease.root:
+        clock = tracker.stage_of(lease).record.clocks[lease.root]
+        unpaid_us = min(unpaid_us, int((until - clock.started_at) * 1e6) - clock.billed_us)
     return max(unpaid_us, 0)
 
 
@@ -147,6 +150,8 @@ def pay(tracker: Tracker, lease: LeaseRecord, claimed_us: int, now: Seconds) -> 
     lease.billed_us += run_us
     if lease.closed_at is None:
         tracker.lane_of(lease).billed_us += run_us
+    if lease.root:
+        tracker.stage_of(lease).record.clocks[lease.root].billed_us += run_us
     lease.held -= cost
     job.held -= cost
     job.cost += cost

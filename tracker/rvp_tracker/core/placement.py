@@ -14,7 +14,7 @@ from pyroaring import BitMap
 from rvp_protocol.effects import Effect, Seconds
 from rvp_protocol.ids import PeerId
 from rvp_protocol.job import Resources
-from rvp_tracker.core import inputs, leasing, money, needs, policies, tasks
+from rvp_tracker.core import conduct, inputs, leasing, money, needs, policies, tasks
 from rvp_tracker.core.fleet import Node
 from rvp_tracker.core.records import LeaseRecord
 from rvp_tracker.core.state import Lane, LiveJob, LiveStage, Tracker
@@ -167,7 +167,13 @@ def _cut_block(tracker: Tracker, stage: LiveStage, node: Node) -> BitMap:
     alone = record.losses.at_least(tasks.LOSSES_TO_RUN_ALONE)
     if stage.checkpoints:  # A lease brings one checkpoint.
         alone = alone | BitMap(stage.checkpoints)
-    if not ready or pace_s is None or mean_pace_s is None or ready.min() in alone:
+    if (
+        not ready
+        or pace_s is None
+        or mean_pace_s is None
+        or ready.min() in alone
+        or conduct.is_doubtful(stage, node)
+    ):
         return ready[:1]
     size = policies.block_size(
         ready=len(record.ready),

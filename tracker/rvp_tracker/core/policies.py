@@ -51,5 +51,5 @@ def smoothed_pace_s(old_s: Seconds | None, new_s: Seconds) -> Seconds:
 
 
 def rest_s(strikes: int) -> Seconds:
-    """How long a node gets none of a stage after a fault. It doubles until the node delivers a result."""
+    """How long a node gets none of a stage after a fault. It doubles until a task succeeds on the node."""
     return min(0.5 * 2.0 ** min(strikes, 10), 300.0)

@@ -4,20 +4,17 @@ from collections.abc import Iterator
 
 from pyroaring import BitMap
 
-from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
+from rvp_protocol.effects import Effect, Seconds, Send, Write
 from rvp_protocol.errors import BadInput, Refused
 from rvp_protocol.holding import COPIES, Holding
 from rvp_protocol.ids import PeerId, short
-from rvp_protocol.leases import Ending, Receipt, Result, Settlement
+from rvp_protocol.leases import Ending, Receipt, Settlement
 from rvp_protocol.link import Revoke, Settle
-from rvp_tracker.core import dormancy, leasing, needs, policies, results, tasks
-from rvp_tracker.core.events import NodeRested, Recall, Recalled, ReceiptArrived, StaleReceipt
+from rvp_tracker.core import conduct, dormancy, leasing, results, tasks
+from rvp_tracker.core.events import Recall, Recalled, ReceiptArrived, StaleReceipt
 from rvp_tracker.core.fleet import Node
-from rvp_tracker.core.records import LeaseRecord, ReceiptRecord
+from rvp_tracker.core.records import JobRecord, LeaseRecord, ReceiptRecord
 from rvp_tracker.core.state import LiveStage, Tracker
-
-FAULTS_TO_GIVE_UP = 3
-"""When every fitting node has had this many with a stage, the fault is the stage's."""
 
 
 def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterator[Effect]:
@@ -41,7 +38,7 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
 
     lease.receipts += 1
     lease.heard_at, lease.final = now, receipt.final
-    _measure(stage, node, lease, receipt.results)
+    yield from conduct.measure(stage, node, lease, receipt.results)
     accepted, paid = yield from results.settle(tracker, lease, receipt, now)
     if receipt.manifest and accepted:
         stage.record.holders.add(holders)
@@ -52,9 +49,16 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
     settlement = tracker.region.identity.sign(
         Settlement(lease.id, receipt.number, stale.digest, paid.earned, paid.entry)
     )
+    if any(result.ending is Ending.STOPPED for result in receipt.results):
+        lease.stopped_because = _why_stopped(job.record, node, lease, receipt)
+    unasked = (
+        receipt.final and lease.remaining and not (job.record.state.ended or node.leaving or lease.beaten)
+    )
     yield from _store_or_close(tracker, lease, now, lost=receipt.lost)
     if receipt.fault:
-        yield from _note_fault(tracker, stage, node, receipt.fault)
+        yield from conduct.note_fault(tracker, stage, node, receipt.fault)
+    elif unasked:
+        yield from conduct.rest(stage, node, "it ended a block early")
     yield from tasks.advance(tracker, job, now)
     yield Write(
         ReceiptRecord(
@@ -72,12 +76,24 @@ def on_receipt(tracker: Tracker, event: ReceiptArrived, now: Seconds) -> Iterato
     yield Send(node.id, Settle(settlement))
 
 
+def _why_stopped(job: JobRecord, node: Node, lease: LeaseRecord, receipt: Receipt) -> str:
+    if job.state.ended and job.reason:
+        return job.reason
+    if receipt.fault:
+        return f"its node could not go on: {receipt.fault}"
+    if node.leaving or receipt.lost:
+        return "its node was shut down"
+    if lease.beaten:
+        return "another copy was further along, or finished first"
+    return "its node stopped it, as when it is shut down or its allowance is spent with no tracker to ask"
+
+
 def _disown(tracker: Tracker, lease: LeaseRecord, fault: str, now: Seconds) -> Iterator[Effect]:
     """Its node signed something wrong, so it is broken or lying. Waiting for better would hang the job."""
     stage = tracker.stage_of(lease)
     lease.final = True
     yield from _store_or_close(tracker, lease, now, lost=False)
-    yield from _note_fault(tracker, stage, tracker.fleet.nodes[lease.node], fault)
+    yield from conduct.note_fault(tracker, stage, tracker.fleet.nodes[lease.node], fault)
     yield from tasks.advance(tracker, stage.job, now)
 
 
@@ -112,20 +128,6 @@ def _holders(tracker: Tracker, receipt: Receipt, lease: LeaseRecord) -> tuple[Pe
     return (lease.node, holder)
 
 
-def _measure(stage: LiveStage, node: Node, lease: LeaseRecord, reported: tuple[Result, ...]) -> None:
-    finished = [result for result in reported if result.ending is not Ending.STOPPED]
-    if not finished:
-        return
-    end_us = finished[-1].start_us + finished[-1].run_us
-    span_s = max(lease.when(end_us) - lease.when(finished[0].start_us), 1e-6)
-    lease.active_at = lease.when(end_us)
-    stage.pace_s[node.id] = policies.smoothed_pace_s(stage.pace_s.get(node.id), span_s / len(finished))
-    stage.record.measured_tasks += len(finished)
-    stage.record.measured_s += span_s
-    stage.faults.pop(node.id, None)
-    node.strikes = 0
-
-
 def _take_returned(tracker: Tracker, stage: LiveStage, lease: LeaseRecord, returned: BitMap) -> None:
     stage.asked_back.discard(lease.id)
     if returned:
@@ -133,25 +135,6 @@ def _take_returned(tracker: Tracker, stage: LiveStage, lease: LeaseRecord, retur
         if lease.closed_at is None:
             stage.divisible[lease.id] = lease
         tasks.make_ready(tracker, stage, returned)
-
-
-def _note_fault(tracker: Tracker, stage: LiveStage, node: Node, fault: str) -> Iterator[Effect]:
-    if node.id in stage.resting:
-        return  # Its other blocks are failing for the same reason.
-    node.strikes += 1
-    stage.faults[node.id] = stage.faults.get(node.id, 0) + 1
-    stage.last_fault = f"node {short(node.id)}: {fault}"
-    stage.resting.add(node.id)
-    yield Timer(NodeRested(node.id, stage.job.record.id, stage.index), policies.rest_s(node.strikes))
-    fitting = needs.fitting_nodes(tracker, stage)
-    if fitting and all(stage.faults.get(each.id, 0) >= FAULTS_TO_GIVE_UP for each in fitting):
-        tasks.give_up(stage, stage.record.ready.copy(), f"no node could run it; {stage.last_fault}")
-
-
-def on_node_rested(tracker: Tracker, event: NodeRested, now: Seconds) -> Iterator[Effect]:
-    if job := tracker.jobs.get(event.job):
-        job.stages[event.stage].resting.discard(event.node)
-    yield from ()
 
 
 def on_recalled(tracker: Tracker, event: Recalled, now: Seconds) -> Iterator[Effect]:

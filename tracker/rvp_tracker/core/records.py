@@ -86,6 +86,11 @@ class JobSpec(Named):
     signed: Signed[Job]
 
 
+class Clock(Struct):
+    started_at: Seconds
+    billed_us: int
+
+
 class StageRecord(Struct):
     name: str
     total: int
@@ -105,6 +110,8 @@ class StageRecord(Struct):
     """The failed tasks that have no result, by the reason."""
     holders: set[tuple[PeerId, ...]] = set()
     """For each manifest of its results, the nodes that have it."""
+    clocks: dict[Id, Clock] = {}
+    """By root, for blocks that were taken over. Its executors share one stretch of time."""
     result_bytes: int = 0
     measured_tasks: int = 0
     measured_s: Seconds = 0
@@ -215,6 +222,8 @@ class LeaseRecord(Named):
     active_at: Seconds | None = None
     """When its current task began, as far as we know. None while it waits for its slot."""
     epoch: int = 0
+    root: Id | None = None
+    """The tracker's lease that this one descends from, once there has been a takeover. It may be this one."""
     resume: Save | None = None
     replaces: bool = False
     """We gave it tasks that another node may still be running, and so ordered a race."""
@@ -238,6 +247,7 @@ class LeaseRecord(Named):
     beaten: BitMap = field(default_factory=BitMap)
     """Tasks that went to another copy. As with the lost ones, a result still counts if it is the first."""
     interruption: Interruption | None = None
+    stopped_because: str | None = None
     billed: BitMap = field(default_factory=BitMap)
     """Tasks whose whole run is paid."""
     stretch: Stretch | None = None

@@ -52,6 +52,13 @@ class LiveJob:
         return [lease for stage in self.stages for lease in stage.leases]
 
 
+@dataclass(slots=True)
+class Score:
+    succeeded: int = 0
+    failed: int = 0
+    failed_in_a_row: int = 0
+
+
 @dataclass(slots=True, eq=False)
 class LiveStage:
     job: LiveJob
@@ -69,6 +76,8 @@ class LiveStage:
     asked_back: set[Id] = field(default_factory=set)
     pace_s: dict[PeerId, Seconds] = field(default_factory=dict)
     """What one task takes on each node, overheads included."""
+    scores: dict[PeerId, Score] = field(default_factory=dict)
+    total_score: Score = field(default_factory=Score)
     faults: dict[PeerId, int] = field(default_factory=dict)
     last_fault: str | None = None
     resting: set[PeerId] = field(default_factory=set)

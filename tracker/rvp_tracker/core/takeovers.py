@@ -10,11 +10,11 @@ from pyroaring import BitMap
 
 from rvp_protocol.backups import Appointment
 from rvp_protocol.cells import Timing
-from rvp_protocol.checkpoints import Standing
+from rvp_protocol.checkpoints import Checkpoint, Standing
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
 from rvp_protocol.ids import PeerId
-from rvp_protocol.leases import Lease
+from rvp_protocol.leases import Lease, Renewal
 from rvp_protocol.link import Adopt, Challenge, Claim, Noted, Revoke
 from rvp_tracker.core import checkpoints, dormancy, leasing, rivals, tasks
 from rvp_tracker.core.events import (
@@ -26,7 +26,7 @@ from rvp_tracker.core.events import (
     NodeOverdue,
 )
 from rvp_tracker.core.fleet import Node
-from rvp_tracker.core.records import LeaseRecord
+from rvp_tracker.core.records import Clock, LeaseRecord
 from rvp_tracker.core.state import Tracker
 
 CLAIM_WITHIN_S = {Timing.LAN: 0.5, Timing.WAN: 2.0}
@@ -63,6 +63,9 @@ def on_node_accused(tracker: Tracker, event: NodeAccused, now: Seconds) -> Itera
     node = tracker.fleet.nodes.get(event.node)
     if node and node.online and (node.challenged_at is None or now - node.challenged_at >= CHALLENGE_EVERY_S):
         yield from _challenge(tracker, node, now)
+    elif node and not node.online_since and not node.missed:
+        node.missed = True  # We have not heard it since our start, and now its cell says why.
+        yield Timer(NodeOverdue(node.id), ANSWER_WITHIN_S[tracker.region.timing] * 2)
 
 
 def on_challenge_answered(tracker: Tracker, event: ChallengeAnswered, now: Seconds) -> Iterator[Effect]:
@@ -119,8 +122,12 @@ def _judge(
             return
     for lease in leases[known.epoch + 1 :]:
         last = lease.id == name
-        successor = _succeed(tracker, known, lease, appointments[known.epoch], taken_at if last else None)
-        yield from _inherit(tracker, known, successor, appointments[known.epoch], now)
+        appointment = appointments[known.epoch]
+        earliest = min(known.issued_at + _spent_us(leases[known.epoch], appointment) / 1e6, now)
+        successor = _succeed(
+            tracker, known, lease, appointment, max(taken_at, earliest) if last else earliest
+        )
+        yield from _inherit(tracker, known, successor, appointment, now)
         if not last:  # It went down in its turn, before we heard of it.
             successor.remaining, successor.active_at = successor.lost, successor.issued_at
             leasing.mark_lost(tracker.stage_of(successor), successor, now)
@@ -130,6 +137,9 @@ def _judge(
     yield Send(claimant, Adopt(name))
     if tracker.open_or_dormant(name):  # Even if it has ended: its receipts are a round trip away.
         yield from rivals.take_up(tracker, known, claim.standing or Standing(name), now)
+    if claim.standing is None and name in tracker.leases and known.active_at is None:
+        known.active_at = known.issued_at  # So that the attempt shows, should its last receipt say "lost".
+        yield Write(known)
     if name not in tracker.leases:
         yield Send(claimant, Revoke(name))
     if job.record.id in tracker.jobs:
@@ -144,12 +154,21 @@ def _follows(known: LeaseRecord, claimed: str, appointments: list[Appointment]) 
     return appointment.number > known.appointed and appointment.tasks.intersect(known.remaining | known.lost)
 
 
+def _spent_us(lease: Lease, appointment: Appointment) -> int:
+    """What the executor had run when it signed. Its backup can't have begun before that."""
+    granted = appointment.renewal.verified_earlier(Renewal) if appointment.renewal else lease
+    saved_us = appointment.checkpoint.verified_earlier(Checkpoint).run_us if appointment.checkpoint else 0
+    return max(granted.allowance_us - appointment.allowance_us, saved_us)
+
+
 def _succeed(
-    tracker: Tracker, before: LeaseRecord, lease: Lease, appointment: Appointment, taken_at: Seconds | None
+    tracker: Tracker, before: LeaseRecord, lease: Lease, appointment: Appointment, issued_at: Seconds
 ) -> LeaseRecord:
     """The record of a takeover. It begins as a lost lease, for its node to take up."""
     tracker.counters.leases += 1
-    issued_at = before.issued_at if taken_at is None else taken_at
+    if before.root is None:
+        before.root = before.id
+        tracker.stage_of(before).record.clocks[before.id] = Clock(before.issued_at, before.billed_us)
     return LeaseRecord(
         id=lease.id,
         number=tracker.counters.leases,
@@ -162,6 +181,7 @@ def _succeed(
         rate=before.rate,
         issued_at=issued_at,
         epoch=lease.epoch,
+        root=before.root,
         granted_us=appointment.allowance_us,
         closed_at=issued_at,
         lost=lease.tasks & (before.remaining | before.lost),

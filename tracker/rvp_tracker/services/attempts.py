@@ -32,7 +32,7 @@ def reported_attempt(lease: LeaseRecord, result: Result, stage: Stage, accepted:
     started, ended = lease.when(result.start_us), lease.when(result.start_us + result.run_us)
     reason = reason_for(result, stage)
     if result.ending is Ending.STOPPED:
-        outcome, reason = "stopped", "its job was cancelled or out of money, or its node was shut down"
+        outcome, reason = "stopped", lease.stopped_because
     elif result.succeeded and not accepted:
         outcome, reason = "beaten", _INTERRUPTED["beaten"]
     else:

@@ -1,0 +1,67 @@
+"""Where the results of earlier stages are. The tracker says; in its absence, an executor tells its backup."""
+
+from collections.abc import Callable, Iterable
+from hmac import compare_digest
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from rvp_net.channel import Channel
+from rvp_net.host import Host
+from rvp_node.core.state import Block
+from rvp_protocol.direct import watch_key, watch_proof
+from rvp_protocol.errors import Refused, Unreachable
+from rvp_protocol.holding import Source
+from rvp_protocol.job import Job
+from rvp_protocol.link import UPSTREAM, AskUpstream, UpstreamPage, UpstreamPart
+from rvp_protocol.peers import Peer
+
+TIMEOUT_S = 20.0
+BACKUP_PATIENCE_S = 3.0
+"""With the tracker. A backup has another to ask, and its executor may die meanwhile."""
+PAGE_PARTS = 200
+MAX_PARTS = 1_000_000
+
+
+class Merged(Protocol):
+    job: Job
+    upstream: dict[int, list[UpstreamPart]]
+
+
+async def list_parts(host: Host, tracker: Peer, block: Block, stage: int) -> list[UpstreamPart]:
+    if block.executor is None:
+        return await _ask(host, tracker, block.job, stage, TIMEOUT_S)
+    try:
+        return await _ask(host, tracker, block.job, stage, BACKUP_PATIENCE_S)
+    except Unreachable:
+        parts = await _ask(host, block.executor, block.job, stage, TIMEOUT_S)
+        # It has all that we need, and we would not dial an address on its word.
+        return [replace(part, source=Source(part.source.manifest, (block.executor,))) for part in parts]
+
+
+async def _ask(host: Host, peer: Peer, job: Job, stage: int, timeout_s: float) -> list[UpstreamPart]:
+    proof = watch_proof(watch_key(job.key), host.id)
+    parts: list[UpstreamPart] = []
+    after: int | None = 0
+    while after is not None:
+        request = AskUpstream(job.id, proof, stage, after)
+        page = await host.call(peer, UPSTREAM, request, UpstreamPage, timeout_s=timeout_s)
+        parts += page.parts
+        if len(parts) > MAX_PARTS or (page.next is not None and page.next <= after):
+            raise Refused(f"An earlier stage's results are in more than {MAX_PARTS:,} parts.")
+        after = page.next
+    return parts
+
+
+async def serve_parts(workspaces: Callable[[], Iterable[Merged]], channel: Channel) -> None:
+    request = await channel.receive(AskUpstream, timeout_s=TIMEOUT_S)
+    for each in workspaces():
+        if each.job.id == request.job and request.stage in each.upstream:
+            if not compare_digest(request.proof, watch_proof(watch_key(each.job.key), channel.peer)):
+                raise Refused("Only those who have the job's key may ask.")
+            parts, end = each.upstream[request.stage], request.after + PAGE_PARTS
+            await channel.send(
+                UpstreamPage(tuple(parts[request.after : end]), end if end < len(parts) else None)
+            )
+            return
+    raise Unreachable("The node does not have that stage's results.")

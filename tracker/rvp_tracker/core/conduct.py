@@ -1,0 +1,76 @@
+"""How a node does with a stage. One that fails what others can do gets less and less of it."""
+
+from collections.abc import Iterator
+
+from rvp_protocol.effects import Effect, Seconds, Timer
+from rvp_protocol.ids import short
+from rvp_protocol.leases import Ending, Result
+from rvp_tracker.core import needs, policies, tasks
+from rvp_tracker.core.events import NodeRested
+from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.records import LeaseRecord
+from rvp_tracker.core.state import LiveStage, Score, Tracker
+
+FAULTS_TO_GIVE_UP = 3
+"""When every fitting node has had this many with a stage, the fault is the stage's."""
+FAILURES_TO_REST = 3
+
+
+def is_doubtful(stage: LiveStage, node: Node) -> bool:
+    """Whether its tasks fail, while other nodes' mostly succeed or have yet to end."""
+    own, total = stage.scores.get(node.id), stage.total_score
+    if own is None or own.failed_in_a_row < (FAILURES_TO_REST if own.succeeded else 1):
+        return False
+    succeeded, failed = total.succeeded - own.succeeded, total.failed - own.failed
+    others_run = any(lane.node is not node for lane in stage.lanes.values())
+    return succeeded >= failed and (succeeded > 0 or others_run)
+
+
+def measure(
+    stage: LiveStage, node: Node, lease: LeaseRecord, reported: tuple[Result, ...]
+) -> Iterator[Effect]:
+    finished = [result for result in reported if result.ending is not Ending.STOPPED]
+    if not finished:
+        return
+    end_us = finished[-1].start_us + finished[-1].run_us
+    lease.active_at = lease.when(end_us)
+    stage.faults.pop(node.id, None)
+    score, succeeded = stage.scores.setdefault(node.id, Score()), sum(each.succeeded for each in finished)
+    for each in score, stage.total_score:
+        each.succeeded += succeeded
+        each.failed += len(finished) - succeeded
+    for result in finished:
+        score.failed_in_a_row = 0 if result.succeeded else score.failed_in_a_row + 1
+    if succeeded:
+        node.strikes = 0
+    if not is_doubtful(stage, node):  # Failing at once must not pass for speed.
+        span_s = max(lease.active_at - lease.when(finished[0].start_us), 1e-6)
+        stage.pace_s[node.id] = policies.smoothed_pace_s(stage.pace_s.get(node.id), span_s / len(finished))
+        stage.record.measured_tasks += len(finished)
+        stage.record.measured_s += span_s
+    elif score.failed_in_a_row >= FAILURES_TO_REST:
+        yield from rest(stage, node, f"its last {score.failed_in_a_row} tasks failed")
+
+
+def rest(stage: LiveStage, node: Node, why: str) -> Iterator[Effect]:
+    if node.id not in stage.resting:  # Else its other blocks are failing for the same reason.
+        node.strikes += 1
+        stage.last_fault = f"node {short(node.id)}: {why}"
+        stage.resting.add(node.id)
+        yield Timer(NodeRested(node.id, stage.job.record.id, stage.index), policies.rest_s(node.strikes))
+
+
+def note_fault(tracker: Tracker, stage: LiveStage, node: Node, fault: str) -> Iterator[Effect]:
+    if node.id in stage.resting:
+        return
+    stage.faults[node.id] = stage.faults.get(node.id, 0) + 1
+    yield from rest(stage, node, fault)
+    fitting = needs.fitting_nodes(tracker, stage)
+    if fitting and all(stage.faults.get(each.id, 0) >= FAULTS_TO_GIVE_UP for each in fitting):
+        tasks.give_up(stage, stage.record.ready.copy(), f"no node could run it; {stage.last_fault}")
+
+
+def on_node_rested(tracker: Tracker, event: NodeRested, now: Seconds) -> Iterator[Effect]:
+    if job := tracker.jobs.get(event.job):
+        job.stages[event.stage].resting.discard(event.node)
+    yield from ()
