@@ -31,7 +31,10 @@ from rvp_tracker.core.state import Tracker
 
 CLAIM_WITHIN_S = {Timing.LAN: 0.5, Timing.WAN: 2.0}
 """From a node's going offline to the requeueing of its blocks."""
-ANSWER_WITHIN_S = {Timing.LAN: 2.5, Timing.WAN: 10.0}
+ANSWER_WITHIN_S = {Timing.LAN: 2.0, Timing.WAN: 10.0}
+"""Outlasts three retransmissions in a row."""
+RETURN_WITHIN_S = 5.0
+"""The longest pause between a node's attempts to reach its tracker."""
 CHALLENGE_EVERY_S = 1.0
 
 
@@ -65,7 +68,7 @@ def on_node_accused(tracker: Tracker, event: NodeAccused, now: Seconds) -> Itera
         yield from _challenge(tracker, node, now)
     elif node and not node.online_since and not node.missed:
         node.missed = True  # We have not heard it since our start, and now its cell says why.
-        yield Timer(NodeOverdue(node.id), ANSWER_WITHIN_S[tracker.region.timing] * 2)
+        yield Timer(NodeOverdue(node.id), RETURN_WITHIN_S)
 
 
 def on_challenge_answered(tracker: Tracker, event: ChallengeAnswered, now: Seconds) -> Iterator[Effect]:
