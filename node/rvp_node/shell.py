@@ -114,7 +114,7 @@ class Shell:
         setup, connected = self.state.setup, self.uplink.welcomed
         return Status(
             id=setup.identity.id,
-            state="paused" if self.paused_because else "online" if connected else "offline",
+            state="paused" if self.executor is None else "online" if connected else "offline",
             tracker_connected=connected,
             members=describe.members(self.state),
             running=describe.running(self.executions.values()),

@@ -65,6 +65,10 @@ def test_a_node_that_asks_a_fortune_gets_no_work(world):
     world.settle()
     assert {attempt.node for attempt in job.attempts} == set(others)
 
+    world.kill(*others)
+    job = world.submit()
+    assert world.run_until(job.is_running, within_s=700) > 590, "its price becomes the usual one in the end"
+
 
 def test_a_backlog_longer_than_the_front_of_the_queue_keeps_every_slot_busy(make_world):
     world = make_world({"machines.slots": 10})

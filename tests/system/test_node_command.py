@@ -86,6 +86,7 @@ def test_a_taken_port_is_named_and_the_node_keeps_its_place(node, invite):
         node.start()
     assert "already runs" in error_of(node, "run", exits=3)
     assert node.status().items() >= {"state": "online", "tracker_connected": True, "running": []}.items()
+    assert "system = true" in node.run("status").stdout
     assert node.stop() == 0
 
     (node.directory / "identity.key").unlink()

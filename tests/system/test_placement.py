@@ -44,7 +44,7 @@ def test_a_node_that_cannot_isolate_takes_no_work_and_says_how_to_fix_it(no_node
     tenant, node = no_nodes.add_tenant(), no_nodes.new_node()
     (tmp_path / "setpriv").symlink_to(shutil.which("setpriv"))
     node.env = {"PATH": str(tmp_path)}
-    node.launch_join(no_nodes.tracker.invite())
+    node.launch_join(no_nodes.tracker.invite(), price_per_cpu_hour="0.02")
     node.wait_until_ready()
     job = tenant.submit("--", "echo", "isolated")
 

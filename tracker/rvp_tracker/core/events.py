@@ -101,6 +101,10 @@ class NodeOverdue(Event, frozen=True):
     node: PeerId
 
 
+class NodeLongGone(Event, frozen=True):
+    node: PeerId
+
+
 class NodeAccused(Event, frozen=True):
     by: PeerId
     node: PeerId

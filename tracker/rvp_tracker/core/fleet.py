@@ -14,6 +14,8 @@ from rvp_tracker.core.records import LeaseRecord, NodeRecord
 NEIGHBOURS = 8
 HOLDERS_OFFERED = 4
 RATES_REMEMBERED = 4096
+LONG_GONE_S = 600.0
+"""An absent node's price counts for this long, so a dear one gains nothing by being the first back."""
 
 
 @dataclass(slots=True, eq=False)
@@ -21,6 +23,7 @@ class Node:
     record: NodeRecord
     online: bool = False
     online_since: Seconds = 0
+    long_gone: bool = False
     missed: bool = False
     challenged: bool = False
     challenged_at: Seconds | None = None
@@ -71,17 +74,17 @@ class Fleet:
     usual_rates: dict[Resources, Micros] = field(default_factory=dict)
 
     def usual_rate(self, wanted: Resources) -> Micros:
-        """The median price of such a task among the nodes that are large enough, online or not."""
+        """The median price of such a task among the nodes that are large enough, and not long gone."""
         if wanted not in self.usual_rates:
             if len(self.usual_rates) >= RATES_REMEMBERED:
                 self.usual_rates.clear()
-            offers = (node.record.terms for node in self.nodes.values())
+            offers = (node.record.terms for node in self.nodes.values() if not node.long_gone)
             rates = [each.prices.rate(wanted) for each in offers if each and each.resources.covers([wanted])]
             self.usual_rates[wanted] = median_low(rates or [0])
         return self.usual_rates[wanted]
 
     def connect(self, node: Node) -> None:
-        node.online, node.leaving = True, False
+        node.online, node.leaving, node.long_gone = True, False, False
         self.usual_rates.clear()
         insort(self.ring, node.id)
         self.slots += node.terms.slots

@@ -32,6 +32,7 @@ HANDLERS: dict[type, Callable[[Tracker, Any, Seconds], Iterator[Effect]]] = {
     events.NodeLeaving: nodes.on_node_leaving,
     events.NodeDisconnected: nodes.on_node_disconnected,
     events.NodeOverdue: nodes.on_node_overdue,
+    events.NodeLongGone: nodes.on_node_long_gone,
     events.LoadChanged: nodes.on_load_changed,
     events.NodeAccused: takeovers.on_node_accused,
     events.ChallengeAnswered: takeovers.on_challenge_answered,

@@ -14,11 +14,12 @@ from rvp_tracker.core.events import (
     NodeDisconnected,
     NodeJoined,
     NodeLeaving,
+    NodeLongGone,
     NodeOverdue,
     RollCallOver,
     Started,
 )
-from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.fleet import LONG_GONE_S, Node
 from rvp_tracker.core.records import InviteRecord, NodeRecord
 from rvp_tracker.core.state import Tracker
 
@@ -32,6 +33,7 @@ def on_started(tracker: Tracker, event: Started, now: Seconds) -> Iterator[Effec
     tracker.awaited.update(tracker.fleet.nodes)
     yield Timer(RollCallOver(), ROLL_CALL_S)
     for node in tracker.fleet.nodes.values():
+        yield Timer(NodeLongGone(node.id), LONG_GONE_S)
         if node.leases:
             yield Timer(NodeOverdue(node.id), RESTART_GRACE_S)
     for job in tracker.jobs.values():
@@ -119,6 +121,15 @@ def on_node_overdue(tracker: Tracker, event: NodeOverdue, now: Seconds) -> Itera
     node = tracker.fleet.nodes[event.node]
     if not node.online:
         yield from takeovers.lose(tracker, node, now)
+
+
+def on_node_long_gone(tracker: Tracker, event: NodeLongGone, now: Seconds) -> Iterator[Effect]:
+    node = tracker.fleet.nodes[event.node]
+    if not node.online:
+        node.long_gone = True
+        tracker.fleet.usual_rates.clear()
+        tracker.unpark()
+    yield from ()
 
 
 def on_load_changed(tracker: Tracker, event: LoadChanged, now: Seconds) -> Iterator[Effect]:

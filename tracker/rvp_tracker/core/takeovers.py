@@ -23,9 +23,10 @@ from rvp_tracker.core.events import (
     ClaimArrived,
     HangUp,
     NodeAccused,
+    NodeLongGone,
     NodeOverdue,
 )
-from rvp_tracker.core.fleet import Node
+from rvp_tracker.core.fleet import LONG_GONE_S, Node
 from rvp_tracker.core.records import Clock, LeaseRecord
 from rvp_tracker.core.state import Tracker
 
@@ -46,6 +47,7 @@ def lose(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
 
 def take_offline(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
     tracker.fleet.disconnect(node)
+    yield Timer(NodeLongGone(node.id), LONG_GONE_S)
     yield Timer(ChallengeOverdue(node.id), None)
     yield Timer(NodeOverdue(node.id), 0 if node.leaving else CLAIM_WITHIN_S[tracker.region.timing])
     disputes, node.disputes = node.disputes, {}

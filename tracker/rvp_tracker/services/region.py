@@ -45,7 +45,7 @@ async def balance(shell: Shell, project: Id) -> api.Balance:
 def _describe(shell: Shell, node: Node) -> api.NodeInfo:
     terms = node.terms
     state: Literal["online", "paused", "offline"] = (
-        "offline" if not node.online else "online" if node.working and terms.system_image else "paused"
+        "offline" if not node.online else "online" if node.working else "paused"
     )
     return api.NodeInfo(
         id=node.id,
