@@ -103,11 +103,13 @@ async def test_two_that_dial_at_once_end_up_with_one_connection(one, other, monk
     await other.meet(one.certificate)
     one.links.send(other.id, DECLINE)
     other.links.send(one.id, DECLINE)
-    one.begin()
-    other.begin()
-    await until(lambda: len(one.connections()) == 2)
-    await until(lambda: len(one.connections()) == len(other.connections()) == 1)
-    assert one.cell.members[other.id].state is other.cell.members[one.id].state is MemberState.ALIVE
+    await until(lambda: len(one.connections()) == 2 and one.events[-1] == Heard(other.id, DECLINE))
+    with trio.fail_after(PATIENCE_S):
+        while not len(one.connections()) == len(other.connections()) == 1:
+            for sender, hearer in (one, other), (other, one):  # Messages that cross swap the channels.
+                await trio.sleep(0.1)
+                sender.links.send(hearer.id, DECLINE)
+    assert not any(isinstance(event, PeerReset) for event in one.events + other.events)
 
 
 async def test_an_idle_link_is_closed_without_a_reset_and_opened_again(one, other, monkeypatch):
