@@ -1,6 +1,5 @@
 """A job's receipts, straight to those who have its key, for while the tracker is away."""
 
-from hmac import compare_digest
 from pathlib import Path
 
 import trio
@@ -9,7 +8,7 @@ from rvp_data.records import RecordReaders
 from rvp_net.channel import Channel
 from rvp_node import store
 from rvp_node.core.state import NodeState, StoredReceipt
-from rvp_protocol.direct import AskNews, News, StageReceipt, watch_key, watch_proof
+from rvp_protocol.direct import AskNews, News, StageReceipt, is_proved, watch_key
 from rvp_protocol.errors import Refused
 
 REQUEST_TIMEOUT_S = 10.0
@@ -38,7 +37,7 @@ class Followers:
         blocks = [block for block in self._node.blocks.values() if block.job.id == request.job]
         keys = {watch_key(block.job.key) for block in blocks}
         keys.update(each.watch_key for each in stored if each.watch_key)
-        if not all(compare_digest(request.proof, watch_proof(key, channel.peer)) for key in keys):
+        if not all(is_proved(request.proof, key, channel.peer) for key in keys):
             raise Refused("Only the job's project may follow it.")
         receipts = tuple(StageReceipt(each.stage, each.signed) for each in stored if each.watch_key)
         await channel.send(News(receipts, after, running=bool(blocks)))

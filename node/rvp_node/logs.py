@@ -1,7 +1,6 @@
 """The output of running tasks, straight to those who have their job's key."""
 
 from collections.abc import Iterable
-from hmac import compare_digest
 
 import trio
 
@@ -14,8 +13,8 @@ from rvp_protocol.direct import (
     Logs,
     ReadLogs,
     Stream,
+    is_proved,
     watch_key,
-    watch_proof,
 )
 from rvp_protocol.errors import Refused
 
@@ -42,8 +41,6 @@ def _read(executions: list[Execution], request: ReadLogs) -> Logs:
 async def serve_logs(executions: Iterable[Execution], channel: Channel) -> None:
     request = await channel.receive(ReadLogs, timeout_s=REQUEST_TIMEOUT_S)
     of_job = [each for each in executions if each.block.job.id == request.job]
-    if of_job and not compare_digest(
-        request.proof, watch_proof(watch_key(of_job[0].block.job.key), channel.peer)
-    ):
+    if of_job and not is_proved(request.proof, watch_key(of_job[0].block.job.key), channel.peer):
         raise Refused("Only the job's project may read its logs.")
     await channel.send(await trio.to_thread.run_sync(_read, of_job, request) if of_job else Logs(()))

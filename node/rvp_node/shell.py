@@ -107,7 +107,7 @@ class Shell:
         while True:
             await trio.sleep(MEASURE_DISK_EVERY_S)
             free_bytes, known = hardware.free_disk_bytes(directory), self.state.load
-            if abs(free_bytes - known.free_disk_bytes) > known.free_disk_bytes // 10:
+            if known.is_far_from(free_bytes):
                 self.loop.post_now(LoadChanged(replace(known, free_disk_bytes=free_bytes)))
 
     async def status(self, request: AskStatus) -> Status:

@@ -19,7 +19,6 @@ from rvp_protocol.peers import Peer
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE_S = 0.2
-LONGEST_PAUSE_S = 5.0
 WELCOME_TIMEOUT_S = 30.0
 
 
@@ -48,7 +47,7 @@ class Uplink:
             loop.post_now(Disconnected())
             # Jitter, or a region's nodes would all come back to a restarted tracker in the same instant.
             await trio.sleep(random.uniform(pause_s / 2, pause_s))
-            pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+            pause_s = min(2 * pause_s, link.LONGEST_PAUSE_S)
 
     async def _converse(self, channel: Channel, loop: Loop) -> None:
         # Once the core has answered, nothing that it meant for an older channel is still on its way.

@@ -1,5 +1,6 @@
 """What clients and nodes ask of a node directly, so that no payload passes through a tracker."""
 
+from hmac import compare_digest
 from typing import Annotated, Literal
 
 from blake3 import blake3
@@ -109,3 +110,7 @@ def watch_key(job_key: Key) -> Key:
 def watch_proof(key: Key, asker: PeerId) -> Hash:
     """Shows that the asker has the job's `watch_key`. It is of no use to any other peer."""
     return blake3(asker.encode(), key=key).digest()
+
+
+def is_proved(proof: Hash, key: Key, asker: PeerId) -> bool:
+    return compare_digest(proof, watch_proof(key, asker))

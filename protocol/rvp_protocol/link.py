@@ -32,6 +32,8 @@ UPSTREAM = "upstream"
 MAX_SLOTS = 1024
 MISSED_HEARTBEATS = 3
 """After this many, either side takes the other for gone."""
+LONGEST_PAUSE_S = 5.0
+"""Between a node's attempts to reach its tracker."""
 
 Line = Annotated[str, Meta(max_length=500)]
 
@@ -68,6 +70,10 @@ class Load(Struct, frozen=True):
     """Of the whole machine."""
     free_memory_bytes: Amount = 0
     free_disk_bytes: Amount = 0
+
+    def is_far_from(self, free_disk_bytes: int) -> bool:
+        """Whether free disk has changed by enough for a core to hear of it."""
+        return abs(free_disk_bytes - self.free_disk_bytes) > self.free_disk_bytes // 10
 
 
 class Hello(Message, frozen=True):

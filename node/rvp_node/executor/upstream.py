@@ -1,7 +1,6 @@
 """Where the results of earlier stages are. The tracker says; in its absence, an executor tells its backup."""
 
 from collections.abc import Callable, Iterable
-from hmac import compare_digest
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from rvp_net.channel import Channel
 from rvp_net.host import Host
 from rvp_node.core.state import Block
-from rvp_protocol.direct import watch_key, watch_proof
+from rvp_protocol.direct import is_proved, watch_key, watch_proof
 from rvp_protocol.errors import Refused, Unreachable
 from rvp_protocol.holding import Source
 from rvp_protocol.job import Job
@@ -57,7 +56,7 @@ async def serve_parts(workspaces: Callable[[], Iterable[Merged]], channel: Chann
     request = await channel.receive(AskUpstream, timeout_s=TIMEOUT_S)
     for each in workspaces():
         if each.job.id == request.job and request.stage in each.upstream:
-            if not compare_digest(request.proof, watch_proof(watch_key(each.job.key), channel.peer)):
+            if not is_proved(request.proof, watch_key(each.job.key), channel.peer):
                 raise Refused("Only those who have the job's key may ask.")
             parts, end = each.upstream[request.stage], request.after + PAGE_PARTS
             await channel.send(

@@ -12,7 +12,6 @@ from rvp_sim.model.transfers import reach
 from rvp_sim.scene import Scene
 
 FIRST_PAUSE_S = 0.2
-LONGEST_PAUSE_S = 5.0
 WELCOME_TIMEOUT_S = 30.0
 LOAD = link.Load(0, 8 << 30, 500 << 30)
 
@@ -53,7 +52,7 @@ class Uplink:
             self._process.post(Connected(LOAD))
 
     def _dial_later(self) -> None:
-        pause_s, self._pause_s = self._pause_s, min(2 * self._pause_s, LONGEST_PAUSE_S)
+        pause_s, self._pause_s = self._pause_s, min(2 * self._pause_s, link.LONGEST_PAUSE_S)
         self._process.after(
             self._scene.random.uniform(pause_s / 2, pause_s), self._process.spawn, self._dial()
         )

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from pyroaring import BitMap
-
 from rvp_protocol.checkpoints import Checkpoint, Resume, holders_of, verified_checkpoint
 from rvp_protocol.effects import Effect, Seconds, Write
 from rvp_protocol.errors import Refused
@@ -25,7 +23,7 @@ def load(tracker: Tracker, records: Iterable[CheckpointRecord]) -> None:
     for record in records:
         if job := tracker.jobs.get(record.job):
             stage = job.stages[record.stage]
-            if stage.record.still_undecided(BitMap([record.task])):
+            if not stage.record.is_decided(record.task):
                 stage.checkpoints[record.task] = record
 
 

@@ -14,8 +14,7 @@ from rvp_tracker.core.state import LiveStage, Tracker
 
 
 def _awaits_pay(stage: LiveStage, lease: LeaseRecord) -> bool:
-    task = lease.stretch.task if lease.stretch else None
-    return task is not None and task not in stage.record.succeeded and task not in stage.record.failed
+    return lease.stretch is not None and not stage.record.is_decided(lease.stretch.task)
 
 
 def _matters(stage: LiveStage, lease: LeaseRecord) -> bool:

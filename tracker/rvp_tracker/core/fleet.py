@@ -7,6 +7,7 @@ from statistics import median_low
 from rvp_protocol.effects import Seconds
 from rvp_protocol.ids import Id, PeerId
 from rvp_protocol.job import Micros, Resources
+from rvp_protocol.leases import Lease
 from rvp_protocol.link import Claim, Load, Terms
 from rvp_protocol.peers import Peer
 from rvp_tracker.core.records import LeaseRecord, NodeRecord
@@ -27,8 +28,8 @@ class Node:
     missed: bool = False
     challenged: bool = False
     challenged_at: Seconds | None = None
-    disputes: dict[Id, tuple[PeerId, Claim, Seconds]] = field(default_factory=dict)
-    """Claims to its leases, with who sent each and when. They wait for the end of its challenge."""
+    disputes: dict[Id, tuple[Claim, list[Lease], Seconds]] = field(default_factory=dict)
+    """Claims to its leases, each with its verified chain and its arrival. They wait for its challenge."""
     leaving: bool = False
     load: Load = field(default_factory=Load)
     strikes: int = 0

@@ -116,6 +116,9 @@ class StageRecord(Struct):
     measured_tasks: int = 0
     measured_s: Seconds = 0
 
+    def is_decided(self, task: int) -> bool:
+        return task in self.succeeded or task in self.failed
+
     def still_undecided(self, tasks: BitMap) -> BitMap:
         return tasks - self.succeeded - self.failed
 

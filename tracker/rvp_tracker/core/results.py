@@ -33,7 +33,7 @@ def _judge(stage: LiveStage, lease: LeaseRecord, reported: tuple[Result, ...]) -
     record, verdicts = stage.record, _Verdicts()
     for result in reported:
         task = result.task
-        if task in record.succeeded or task in record.failed:
+        if record.is_decided(task):
             verdicts.too_late.add(task)
         elif result.ending is Ending.STOPPED:
             verdicts.cut_short.append(result)

@@ -13,9 +13,8 @@ from rvp_protocol.cells import Timing
 from rvp_protocol.checkpoints import Checkpoint, Standing
 from rvp_protocol.effects import Effect, Seconds, Send, Timer, Write
 from rvp_protocol.errors import Refused
-from rvp_protocol.ids import PeerId
 from rvp_protocol.leases import Lease, Renewal
-from rvp_protocol.link import Adopt, Challenge, Claim, Noted, Revoke
+from rvp_protocol.link import LONGEST_PAUSE_S, Adopt, Challenge, Claim, Noted, Revoke
 from rvp_tracker.core import checkpoints, dormancy, leasing, rivals, tasks
 from rvp_tracker.core.events import (
     ChallengeAnswered,
@@ -34,8 +33,6 @@ CLAIM_WITHIN_S = {Timing.LAN: 0.5, Timing.WAN: 2.0}
 """From a node's going offline to the requeueing of its blocks."""
 ANSWER_WITHIN_S = {Timing.LAN: 2.0, Timing.WAN: 10.0}
 """Outlasts three retransmissions in a row."""
-RETURN_WITHIN_S = 5.0
-"""The longest pause between a node's attempts to reach its tracker."""
 CHALLENGE_EVERY_S = 1.0
 
 
@@ -51,9 +48,10 @@ def take_offline(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]
     yield Timer(ChallengeOverdue(node.id), None)
     yield Timer(NodeOverdue(node.id), 0 if node.leaving else CLAIM_WITHIN_S[tracker.region.timing])
     disputes, node.disputes = node.disputes, {}
-    for claimant, claim, arrived_at in disputes.values():
-        if tracker.fleet.nodes[claimant].online and tracker.fleet.nodes[claimant].online_since <= arrived_at:
-            yield from _judge(tracker, claimant, claim, arrived_at, now)
+    for claim, leases, arrived_at in disputes.values():
+        claimant = tracker.fleet.nodes[leases[-1].node]
+        if claimant.online and claimant.online_since <= arrived_at:
+            yield from _judge(tracker, claim, leases, arrived_at, now)
 
 
 def _challenge(tracker: Tracker, node: Node, now: Seconds) -> Iterator[Effect]:
@@ -70,7 +68,7 @@ def on_node_accused(tracker: Tracker, event: NodeAccused, now: Seconds) -> Itera
         yield from _challenge(tracker, node, now)
     elif node and not node.online_since and not node.missed:
         node.missed = True  # We have not heard it since our start, and now its cell says why.
-        yield Timer(NodeOverdue(node.id), RETURN_WITHIN_S)
+        yield Timer(NodeOverdue(node.id), LONGEST_PAUSE_S)
 
 
 def on_challenge_answered(tracker: Tracker, event: ChallengeAnswered, now: Seconds) -> Iterator[Effect]:
@@ -78,12 +76,12 @@ def on_challenge_answered(tracker: Tracker, event: ChallengeAnswered, now: Secon
     node.challenged = False
     yield Timer(ChallengeOverdue(node.id), None)
     disputes, node.disputes = node.disputes, {}
-    for name, (claimant, claim, _) in disputes.items():
+    for name, (claim, leases, _) in disputes.items():
         for appointment in claim.mandate.appointments:
             if lease := node.leases.get(appointment.lease):
                 lease.appointed = max(lease.appointed, appointment.number)
                 yield Write(lease)
-        yield Send(claimant, Revoke(name))
+        yield Send(leases[-1].node, Revoke(name))
 
 
 def on_challenge_overdue(tracker: Tracker, event: ChallengeOverdue, now: Seconds) -> Iterator[Effect]:
@@ -102,14 +100,14 @@ def on_claim(tracker: Tracker, event: ClaimArrived, now: Seconds) -> Iterator[Ef
         raise Refused("The claim passes through a node that is not of this region.")
     tracker.awaited.discard(leases[-1].id)
     if tracker.fleet.nodes[event.node].online:
-        yield from _judge(tracker, event.node, claim, now, now)
+        yield from _judge(tracker, claim, leases, now, now)
 
 
 def _judge(
-    tracker: Tracker, claimant: PeerId, claim: Claim, arrived_at: Seconds, now: Seconds
+    tracker: Tracker, claim: Claim, leases: list[Lease], arrived_at: Seconds, now: Seconds
 ) -> Iterator[Effect]:
-    leases, appointments = claim.mandate.verify(tracker.region.identity.id), claim.mandate.appointments
-    name = leases[-1].id
+    """`leases` are what verifying the claim's mandate gave."""
+    name, claimant, appointments = leases[-1].id, leases[-1].node, claim.mandate.appointments
     known = next(filter(None, (tracker.open_or_dormant(lease.id) for lease in reversed(leases))), None)
     if known is None or tracker.jobs[known.job].record.state.ended or not _follows(known, name, appointments):
         yield Send(claimant, Revoke(name))
@@ -119,10 +117,10 @@ def _judge(
     if known.id != name and known.closed_at is None:
         if not executor.online:
             yield from lose(tracker, executor, now)
-            yield from _judge(tracker, claimant, claim, arrived_at, now)
+            yield from _judge(tracker, claim, leases, arrived_at, now)
             return
         if executor.online_since <= taken_at:
-            executor.disputes[name] = claimant, claim, arrived_at
+            executor.disputes[name] = claim, leases, arrived_at
             yield from _challenge(tracker, executor, now)
             return
     for lease in leases[known.epoch + 1 :]:

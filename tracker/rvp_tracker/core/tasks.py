@@ -34,7 +34,7 @@ REVOCATION_GRACE_S = STOP_GRACE_S + 40
 def make_ready(tracker: Tracker, stage: LiveStage, tasks: BitMap) -> None:
     """Queue those of the tasks that are undecided and have no other live attempt."""
     record = stage.record
-    tasks = tasks - record.succeeded - record.failed
+    tasks = record.still_undecided(tasks)
     if not tasks or stage.job.record.state.ended:
         return
     for lease in stage.leases:

@@ -1,7 +1,6 @@
 """The tracker's end of its nodes' channels. Heartbeats stop here."""
 
 import logging
-from hmac import compare_digest
 
 import trio
 
@@ -9,7 +8,7 @@ from rvp_net.channel import Channel
 from rvp_net.host import Host
 from rvp_net.outbox import Outbox
 from rvp_protocol import link
-from rvp_protocol.direct import watch_key, watch_proof
+from rvp_protocol.direct import is_proved, watch_key
 from rvp_protocol.errors import Refused
 from rvp_protocol.holding import Source
 from rvp_protocol.ids import short
@@ -24,13 +23,11 @@ log = logging.getLogger(__name__)
 REQUEST_TIMEOUT_S = 10.0
 UPSTREAM_PAGE_RECEIPTS = 200
 NOTABLE_CPU_PERCENT = 25
-NOTABLE_DISK_FRACTION = 0.1
 
 
 def _differs(load: link.Load, known: link.Load) -> bool:
-    return (
-        abs(load.cpu_percent - known.cpu_percent) >= NOTABLE_CPU_PERCENT
-        or abs(load.free_disk_bytes - known.free_disk_bytes) > NOTABLE_DISK_FRACTION * known.free_disk_bytes
+    return abs(load.cpu_percent - known.cpu_percent) >= NOTABLE_CPU_PERCENT or known.is_far_from(
+        load.free_disk_bytes
     )
 
 
@@ -95,9 +92,7 @@ class Links:
         state = self._shell.state
         request = await channel.receive(link.AskUpstream, timeout_s=REQUEST_TIMEOUT_S)
         job = state.jobs.get(request.job)
-        if job is None or not compare_digest(
-            request.proof, watch_proof(watch_key(job.spec.key), channel.peer)
-        ):
+        if job is None or not is_proved(request.proof, watch_key(job.spec.key), channel.peer):
             raise Refused(f"Job {request.job} has ended, or node {short(channel.peer)} does not work on it.")
         stored = await self._shell.read(
             queries.stage_receipts_after, request.job, request.stage, request.after, UPSTREAM_PAGE_RECEIPTS
