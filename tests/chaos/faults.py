@@ -5,11 +5,11 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from tests.chaos.disks import filled
+from tests.chaos.schedule import ENDS_A_PROCESS
 
 RESTART_AFTER_S = 3
 LAST_WORDS_S = 30
 """How long after a fault a process may still be ending because of it."""
-_MAY_END = ("kill", "stop", "fill")
 _ORDERLY = (*range(5), -signal.SIGKILL, -signal.SIGTERM)
 """The exit codes of our errors, and the signals of our faults."""
 
@@ -54,7 +54,7 @@ class Faults:
     @contextmanager
     def _struck(self, fault):
         parties = [self.parties[name] for name in fault.parties]
-        if fault.kind in _MAY_END:
+        if fault.kind in ENDS_A_PROCESS:
             until = time.monotonic() + fault.until_s - fault.at_s + LAST_WORDS_S
             self._may_end_until |= dict.fromkeys(parties, until)
         with getattr(self, f"_{fault.kind}")(*parties):

@@ -18,7 +18,7 @@ _DECK = (
     *(("kill", "node"), ("fill", "node"), ("stop", "node"), ("lose", "node")),
     *(("split", "nodes"), ("kill", "everyone")),
 )
-_ENDS_A_PROCESS = ("kill", "stop")
+ENDS_A_PROCESS = ("kill", "stop", "fill")
 
 
 class Fault(NamedTuple):
@@ -45,7 +45,7 @@ def schedule(seed, duration_s, nodes):
                 return faults
             busy = {party for fault in faults if fault.until_s > at_s for party in fault.parties}
             parties = _choose(chance, kind, whom, [node for node in nodes if node not in busy])
-            is_spared = TRACKER in parties and kind in _ENDS_A_PROCESS and at_s > KILLING_SHARE * duration_s
+            is_spared = TRACKER in parties and kind in ENDS_A_PROCESS and at_s > KILLING_SHARE * duration_s
             if parties and busy.isdisjoint(parties) and not is_spared:
                 faults.append(Fault(at_s, min(at_s + chance.uniform(*LASTS_S), duration_s), kind, parties))
 
@@ -55,6 +55,6 @@ def _choose(chance, kind, whom, free):
         return (TRACKER, *free)
     if whom == "tracker":
         return (TRACKER,)
-    if kind in _ENDS_A_PROCESS:
+    if kind in ENDS_A_PROCESS:
         free = [node for node in free if node != VETERAN]
     return tuple(sorted(chance.sample(free, min(2 if whom == "nodes" else 1, len(free)))))

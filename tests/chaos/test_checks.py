@@ -142,5 +142,5 @@ def test_a_seed_deals_every_fault_and_leaves_time_for_leaks_to_show(seed):
         beside = [each for each in faults if each.at_s <= fault.at_s < each.until_s]
         struck = [party for each in beside for party in each.parties]
         assert len(beside) <= AT_ONCE and len(struck) == len(set(struck))
-        if fault.kind in ("kill", "stop") and fault.at_s > KILLING_SHARE * 1200:
+        if fault.kind in ("kill", "stop", "fill") and fault.at_s > KILLING_SHARE * 1200:
             assert {TRACKER, VETERAN}.isdisjoint(fault.parties)
