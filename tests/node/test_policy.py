@@ -98,6 +98,15 @@ def test_an_edit_changes_one_key_and_keeps_comments(tmp_path, key, text, value):
     assert (tmp_path / "node.toml").read_text().startswith("# Mine\nslots = 1\n")
 
 
+def test_a_price_is_stored_and_shown_as_a_decimal_string(tmp_path):
+    write(tmp_path, BASE + "price_per_gib_hour = 0.00002\n")
+    policy = edit_policy(
+        tmp_path, "price_per_cpu_hour", lambda old: meanings("price_per_cpu_hour", "0.00001")
+    )
+    assert 'price_per_cpu_hour = "0.00001"' in (tmp_path / "node.toml").read_text()
+    assert value_of(policy, "price_per_gib_hour") == "0.00002"
+
+
 @pytest.mark.parametrize(("key", "text"), [("cpus", "lots"), ("cpu", "1"), ("cpus.x", "1"), ("", "1")])
 def test_a_wrong_edit_changes_nothing(tmp_path, key, text):
     write(tmp_path, BASE)

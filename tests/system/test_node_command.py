@@ -76,7 +76,7 @@ def test_join_asks_again_after_a_wrong_answer(node, invite):
         typed.write(b"hours mon-fri 18:00-08:00; sat,sun\nsystem true\n\n")
         done = run(node.argv("join", invite, "--no-run"), stdin=stdin)
     assert "'lots' is not a size" in done.stderr
-    wanted = {"cpus": 1.5, "slots": 1, "memory": "1 GB", "price_per_cpu_hour": 0.5, "system": True}
+    wanted = {"cpus": 1.5, "slots": 1, "memory": "1 GB", "price_per_cpu_hour": "0.5", "system": True}
     wanted["hours"] = ["mon-fri 18:00-08:00", "sat,sun"]
     assert wanted.items() <= policy_of(node).items()
 

@@ -12,7 +12,7 @@ from rvp_cli.output import JsonFlag, print_json, print_table, printable, say
 from rvp_net import control
 from rvp_node.cli.options import DEFAULT_DIR, Dir
 from rvp_node.policy import load_policy
-from rvp_node.policy.file import edit_policy, meanings, value_of
+from rvp_node.policy.file import edit_policy, meanings, value_of, values_of
 from rvp_node.policy.keys import split
 from rvp_node.status import Reload, Status
 from rvp_protocol.errors import BadInput
@@ -39,7 +39,7 @@ def get(
 ) -> None:
     """Print a key's value."""
     policy = load_policy(directory)
-    value = msgspec.to_builtins(policy) if key is None else value_of(policy, key)
+    value = values_of(policy) if key is None else value_of(policy, key)
     if json:
         print_json(value)
     elif isinstance(value, dict):

@@ -10,7 +10,7 @@ import msgspec
 
 from rvp_data.home import write_private
 from rvp_data.settings import check_settings, read_values, write_settings
-from rvp_node.policy.keys import LISTS, Policy, check_policy, split
+from rvp_node.policy.keys import LISTS, PRICES, Policy, check_policy, split
 from rvp_protocol.errors import BadInput
 
 POLICY = "node.toml"
@@ -76,10 +76,17 @@ def save_policy(directory: Path, policy: Policy) -> None:
     write_settings(directory / POLICY, policy, _COMMENTS)
 
 
+def values_of(policy: Policy) -> dict[str, object]:
+    """Money is a decimal string, also where the file has a number."""
+    values: dict[str, object] = msgspec.to_builtins(policy)
+    return values | {key: policy.price_text(key) for key in PRICES}
+
+
 def value_of(policy: Policy, key: str) -> object:
     """`key` may have dots, as in mounts.nas.path."""
-    value = msgspec.to_builtins(policy)
-    if (first := key.partition(".")[0]) not in value:
+    values = values_of(policy)
+    value: object = values
+    if (first := key.partition(".")[0]) not in values:
         check_settings({first: ""}, Policy, "rvp-node config")
     for name in key.split("."):
         if not (isinstance(value, dict) and name in value):
@@ -95,6 +102,8 @@ def meanings(key: str, text: str) -> list[object]:
     literal: list[object] = []
     with suppress(ValueError, RecursionError):
         literal = list(tomllib.loads(f"value = {text}").values())[:1]
+    if key in PRICES:
+        return [*(each for each in literal if isinstance(each, str)), text]
     if key not in LISTS and not key.endswith(".projects") and not (key == "gpus" and text[:1].isdigit()):
         return [*literal, text]
     return [*(each for each in literal if isinstance(each, list)), split(key, text)]

@@ -36,6 +36,7 @@ from rvp_protocol.units import (
 if TYPE_CHECKING:
     from rvp_sandbox import DockerOptions
 
+PRICES = ("price_per_cpu_hour", "price_per_gib_hour", "price_per_gpu_hour")
 LISTS = ("hours", "tenants", "banned_tenants", "images", "banned_images", "allowed_addresses")
 """Each may also be one text, with commas."""
 READ_AT_START = ("sandbox", "docker_host", "docker_runtime", "listen", "port", "relay_rate", *GATEWAY_KEYS)
@@ -105,7 +106,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return Terms(
             self.slots,
             Resources(round(self.cpus * 1000), self._size("memory"), self._size("disk"), len(gpus)),
-            Prices(*(self._price(f"price_per_{unit}_hour") for unit in ("cpu", "gib", "gpu"))),
+            Prices(*map(self._price, PRICES)),
             self.system,
             relays=bool(self.relay_bytes_per_s),
             mounts={name: mount.projects for name, mount in (self.mounts or {}).items()},
@@ -208,10 +209,12 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def _size(self, key: str) -> int:
         return _parsed(key, getattr(self, key), parse_size, 8 << 20, 1 << 50, format_size)
 
-    def _price(self, key: str) -> int:
+    def price_text(self, key: str) -> str:
         value = getattr(self, key)
-        text = value if isinstance(value, str) else f"{Decimal(repr(value)):f}"
-        return _parsed(key, text, parse_money, 0, MAX_PRICE, format_money)
+        return value if isinstance(value, str) else f"{Decimal(repr(value)):f}"
+
+    def _price(self, key: str) -> int:
+        return _parsed(key, self.price_text(key), parse_money, 0, MAX_PRICE, format_money)
 
 
 def _parsed(
