@@ -13,6 +13,12 @@ def refusal(text):
     return str(caught.value)
 
 
+def test_a_file_may_name_its_version_and_a_newer_one_is_refused_before_its_keys_are_read():
+    assert plan_from_file(b"version: 1\nrun: a", "job.yaml") == plan_from_file(b"run: a", "job.yaml")
+    assert refusal("novel: a\nversion: 2").startswith("job.yaml, line 2: The job file is from a newer RVP")
+    assert "Write 1, or leave it out" in refusal("version: 0.3.1\nrun: a")
+
+
 def numbered(template, count):
     return ", ".join(template.format(number) for number in range(count))
 

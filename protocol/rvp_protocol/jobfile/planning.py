@@ -1,5 +1,6 @@
 """From the keys of a job file, a command line or Python to a plan that is checked as a whole."""
 
+import re
 from collections.abc import Mapping
 
 from rvp_protocol import wire
@@ -26,6 +27,10 @@ from rvp_protocol.jobfile.settings import (
 from rvp_protocol.jobfile.sources import is_remote
 from rvp_protocol.jobfile.values import Value
 from rvp_protocol.units import format_size
+from rvp_protocol.versions import check_version
+
+VERSION = 1
+"""Of the job file. One that names none has version 1, also when there are later ones."""
 
 _RESOURCES: dict[str, Resource] = {"cpus": "millicpus", "memory": "memory_bytes", "disk": "disk_bytes"}
 
@@ -38,11 +43,20 @@ _INPUT_EXTRA_BYTES = 128
 def plan_from_file(data: bytes, filename: str, overrides: Mapping[str, object] = {}) -> JobPlan:
     """`overrides` are top-level keys that win over the file's top level."""
     document = read_document(data, filename)
-    written = document.mapping("A job file", "run: echo hi")
+    written = dict(document.mapping("A job file", "run: echo hi"))
+    if "version" in written:
+        _check_version(written.pop("version"))
     given = read_python(overrides)
     # What is overridden goes unread, so that an option can stand in for a value that would be refused.
     kept = {key: value for key, value in written.items() if not is_replaced(key, given)}
     return _plan(over(read_settings(kept), given), document)
+
+
+def _check_version(written: Value) -> None:
+    text = written.text("version").strip()
+    if not re.fullmatch("[1-9][0-9]{0,8}", text):
+        raise written.error(f"version is that of the file's format. Write {VERSION}, or leave it out.")
+    check_version(f"{written.place}: The job file", int(text), VERSION)
 
 
 def plan_from_keys(keys: Mapping[str, object]) -> JobPlan:
