@@ -79,6 +79,8 @@ def test_accounts_and_invites_work_whether_or_not_the_tracker_runs(tracker, tmp_
         (("account", "ada", "--credit", "-1"), "not an amount"),
         (("account", "ada", "--credit", "1000000000"), "at most"),
         (("account", "a/b"), "can't be an account's name"),
+        (("account", "list"), "rvp-tracker accounts list"),
+        (("quota", "set", "--org", "acme", "--team", "acme/ml"), "only one of --org, --team"),
         (("invite", "--label", "room"), "room=101"),
     ]:
         assert cause in error_of(tracker, *arguments)

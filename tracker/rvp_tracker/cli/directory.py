@@ -7,8 +7,9 @@ import typer
 from rvp_cli.output import JsonFlag, print_json, say
 from rvp_cli.program import new_app
 from rvp_cli.trail import print_trail
+from rvp_protocol.errors import BadInput
 from rvp_protocol.units import format_money, parse_money
-from rvp_tracker.cli.options import DEFAULT_DIR, Dir, print_listing
+from rvp_tracker.cli.options import DEFAULT_DIR, Dir, hint, print_listing
 from rvp_tracker.config import load_config
 from rvp_tracker.core.directory.events import ChangeAccount
 from rvp_tracker.services import admin
@@ -24,6 +25,10 @@ def account(
     json: JsonFlag = False,
 ) -> None:
     """Create or credit a tenant, and print a new login for them. Earlier logins stay good."""
+    if name in ("list", "ls"):
+        raise BadInput(
+            f"This would open an account named '{name}'. To list them: {hint('accounts list', directory)}"
+        )
     login, available = admin.open_account(directory, name, parse_money(credit))
     currency = load_config(directory).currency
     if json:

@@ -16,6 +16,7 @@ from rvp_tracker.services import sharing
 from rvp_tracker.services.applying import apply
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
+Organisation = Annotated[str | None, typer.Option("--org", metavar="NAME")]
 NodeId = Annotated[str, typer.Argument(metavar="NODE", help="Its id, or the start of it.")]
 ReservationName = Annotated[str, typer.Argument(metavar="NAME", help="Tenants who wait for it read it.")]
 Remove = Annotated[bool, typer.Option("--remove", help="Take them off.")]
@@ -30,7 +31,7 @@ reserve = typer.Typer(
 
 @quota.command("set")
 def set_quota(
-    organisation: Name = None,
+    organisation: Organisation = None,
     team: Name = None,
     project: Name = None,
     weight: Annotated[
@@ -103,7 +104,7 @@ def add_reservation(
     start: Annotated[
         str, typer.Option(metavar="TIME", help="2030-05-01T09:00Z, a local time, or +2h.")
     ] = "now",
-    organisation: Name = None,
+    organisation: Organisation = None,
     team: Name = None,
     project: Name = None,
     maintenance: Annotated[bool, typer.Option("--maintenance", help="Nobody may use the nodes.")] = False,
@@ -118,7 +119,7 @@ def add_reservation(
     """No other task starts on the nodes unless its timeout ends before the window."""
     who = sharing.who(organisation, team, project)
     if bool(who) == maintenance:
-        raise BadInput("Say whom it is for, with one of --organisation, --team, --project and --maintenance.")
+        raise BadInput("Say whom it is for, with one of --org, --team, --project and --maintenance.")
     if bool(nodes or label or count) == everything:
         raise BadInput("Say which nodes, either with --node, --label and --count, or with --all.")
     event = events.Reserve(

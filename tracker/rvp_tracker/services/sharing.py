@@ -41,7 +41,7 @@ def who(organisation: str | None, team: str | None, project: str | None) -> Who 
     given = {Level.ORGANISATION: organisation, Level.TEAM: team, Level.PROJECT: project}
     named = [(level, name) for level, name in given.items() if name is not None]
     if len(named) > 1:
-        raise BadInput("Give only one of --organisation, --team and --project.")
+        raise BadInput("Give only one of --org, --team and --project.")
     return named[0] if named else None
 
 
