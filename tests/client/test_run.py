@@ -10,6 +10,7 @@ from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
+import msgspec
 import psutil
 
 from rvp.cli.display import Display
@@ -168,6 +169,14 @@ def test_a_status_from_before_an_outage_is_not_shown_as_progress(network, capfd,
         assert capfd.readouterr().err.endswith("Away.\n")
         display.job(job.status())
         assert "0 of 1 task done" in capfd.readouterr().err
+
+
+def test_a_reason_to_wait_that_counts_down_is_said_once(network, capfd):
+    status = network.submit(["true"]).wait()
+    with Display() as display:
+        for reason in ("1 node kept for 1m1s", "1 node kept for 1m", "1 node kept for 59.5s", "2 nodes busy"):
+            display.notices(msgspec.structs.replace(status, waiting_because=[reason]))
+    assert capfd.readouterr().err == "Waiting: 1 node kept for 1m1s\nWaiting: 2 nodes busy\n"
 
 
 def test_a_job_that_no_node_fits_says_why_and_ends_when_cancelled(tenant, network):

@@ -1,6 +1,7 @@
 """What a command shows while it works: a live line on a terminal, and elsewhere a plain one now and then."""
 
 import os
+import re
 import sys
 import time
 from typing import TYPE_CHECKING, Self
@@ -21,6 +22,8 @@ _LONGEST_PLAIN_S = 60.0
 _BAR_CELLS = 12
 _ERASE_LINE = "\r\x1b[K"
 _SPEED_KNOWN_AFTER_S = 0.5
+_DURATION = re.compile(r"\b([0-9.]+(ms|[dhms]))+\b")
+"""A reason that only counts down is no news."""
 
 
 class Display:
@@ -75,8 +78,9 @@ class Display:
 
     def notices(self, status: JobStatus) -> None:
         """What it waits for and its warnings, each once."""
-        if status.waiting_because and status.waiting_because != self._waiting_because:
-            self._waiting_because = status.waiting_because
+        reasons = [_DURATION.sub("", reason) for reason in status.waiting_because]
+        if reasons and reasons != self._waiting_because:
+            self._waiting_because = reasons
             self.say("\n".join(f"Waiting: {reason}" for reason in status.waiting_because))
         for warning in status.warnings:
             if warning not in self._warned:
