@@ -16,6 +16,7 @@ from rvp_data.home import write_private
 from rvp_protocol.errors import BadInput
 from rvp_protocol.heads import MAX_CONFLICTS
 from rvp_protocol.statements import Checker, Findings, Line, Preface, Seen
+from rvp_protocol.units import counted
 from rvp_protocol.versions import unless_newer_json
 
 VERSION = Seen().version
@@ -87,7 +88,8 @@ def conclude(findings: Findings, as_json: bool) -> NoReturn:
     for sentence in (*findings.restores, *findings.faults):
         print(printable(sentence))
     print("The statement is sound." if findings.sound else "The statement is NOT sound.")
-    print(f"Checked {findings.entries:,} entries and {findings.receipts:,} receipts.")
+    entries = "1 entry" if findings.entries == 1 else f"{findings.entries:,} entries"
+    print(f"Checked {entries} and {counted(findings.receipts, 'receipt')}.")
     if findings.pruned:
         print(
             f"The tracker has pruned the receipts of {findings.pruned:,} old charges, "

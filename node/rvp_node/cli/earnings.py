@@ -11,6 +11,7 @@ from rvp_node.cli.options import DEFAULT_DIR, Dir
 from rvp_node.policy.file import policy_path
 from rvp_node.region import load_membership
 from rvp_protocol import payments
+from rvp_protocol.units import counted
 
 T = TypeVar("T")
 TIMEOUT_S = 40.0
@@ -40,7 +41,7 @@ def earnings(directory: Dir = DEFAULT_DIR, json: JsonFlag = False) -> None:
     rows = [
         ("owner", found.owner),
         ("hours", f"{found.hours:,.3f}"),
-        ("success rate", None if rate is None else f"{rate:.1%} of {found.tasks:,} tasks"),
+        ("success rate", None if rate is None else f"{rate:.1%} of {counted(found.tasks, 'task')}"),
         ("pending", f"{found.pending} {unit}"),
         ("- held", f"{found.held} {unit}"),
         ("- payable", f"{found.payable} {unit}"),
