@@ -1,5 +1,6 @@
 """Who is asking. Only the tracker knows, and it checks each request that is made for them again."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -77,7 +78,10 @@ class Callers:
 
 
 class Places:
-    """For something of which only so many may be under way. No user can take them all."""
+    """For something of which only so many may be under way.
+
+    A user's limit shrinks with the part that the others hold, so that a few users can't take them all.
+    """
 
     def __init__(self, what: str, in_all: int, per_user: int) -> None:
         self._what, self._in_all, self._per_user = what, in_all, per_user
@@ -85,9 +89,11 @@ class Places:
 
     @contextmanager
     def taken_by(self, owner: Owner) -> Iterator[None]:
-        if self._taken[owner.user] >= self._per_user:
-            raise busy(f"You have {self._per_user} {self._what} under way at this gateway. Let one end.")
-        if self._taken.total() >= self._in_all:
+        own, in_all = self._taken[owner.user], self._taken.total()
+        left_by_others = self._in_all - (in_all - own)
+        if own and own >= math.ceil(self._per_user * left_by_others / self._in_all):
+            raise busy(f"You have {own} {self._what} under way at this gateway. Let one end.")
+        if in_all >= self._in_all:
             raise busy(f"The gateway has {self._in_all} {self._what} under way. Try again.")
         self._taken[owner.user] += 1
         try:

@@ -22,7 +22,7 @@ KEPT_S = 3600.0
 MOST_FILES = 50_000
 FOLDERS_PER_OWNER = 16
 SHARES = 4
-"""One user gets this part of the room."""
+"""One user gets this part of the room that the others leave, so n users leave at least (3/4)^n of it."""
 ENTRY_BYTES = 16 << 10
 """What a file or a folder counts for, beside its content. It bounds the inodes."""
 _WRITE_BYTES = 1 << 20
@@ -62,7 +62,7 @@ class Staging:
         directory.mkdir()
 
     def info(self, folder: Folder) -> FolderInfo:
-        most_bytes = self._room_bytes // SHARES
+        most_bytes = self._share_bytes(folder.owner.user)
         return FolderInfo(folder.path.name, folder.files, folder.size_bytes, MOST_FILES, most_bytes)
 
     def make(self, owner: Owner) -> Folder:
@@ -103,7 +103,7 @@ class Staging:
         """The file arrives whole or not at all, and replaces an earlier one."""
         check_path(path)
         folder.check_changeable()
-        self._check_share(announced_bytes)
+        self._check_share(folder.owner.user, announced_bytes)
         draft, size_bytes = self._directory / f"{secrets.token_hex(16)}.part", 0
         try:
             with draft.open("xb") as file:
@@ -144,19 +144,27 @@ class Staging:
         folder.size_bytes += size_bytes - replaced_bytes
         return replaced_bytes
 
-    def _check_share(self, size_bytes: int) -> None:
-        if size_bytes > (share := self._room_bytes // SHARES):
-            limit = f"This gateway holds up to {format_size(share)} of your uploads at a time."
+    def _share_bytes(self, user: str) -> int:
+        of_others = sum(each.taken_bytes for each in self._folders.values() if each.owner.user != user)
+        return (self._room_bytes - of_others) // SHARES
+
+    def _check_share(self, user: str, size_bytes: int) -> None:
+        if size_bytes > (most_bytes := self._room_bytes // SHARES):
+            limit = f"This gateway holds up to {format_size(most_bytes)} of your uploads at a time."
             raise Refusal(413, f"{limit} Send less, or use `rvp`, which has no such limit.")
+        if size_bytes > (share_bytes := self._share_bytes(user)):
+            limit = (
+                f"Beside others' uploads, this gateway now has room for {format_size(share_bytes)} of yours."
+            )
+            raise Refusal(503, f"{limit} Send less, try later, or use `rvp`.")
 
     def _take(self, folder: Folder, size_bytes: int) -> None:
         """Its owner's folders that are not in use make way."""
-        self._check_share(folder.taken_bytes + size_bytes)
-        while (of_user := self._taken_bytes(folder.owner.user) + size_bytes) > self._room_bytes // SHARES:
+        user = folder.owner.user
+        self._check_share(user, folder.taken_bytes + size_bytes)
+        while (of_user := self._taken_bytes(user) + size_bytes) > self._share_bytes(user):
             if not self._drop_oldest(folder.owner):
-                self._check_share(of_user)
-        if sum(each.taken_bytes for each in self._folders.values()) + size_bytes > self._room_bytes:
-            raise Refusal(503, "The gateway has no room for more uploads now. Try later, or use `rvp`.")
+                self._check_share(user, of_user)
         folder.taken_bytes += size_bytes
 
     def _taken_bytes(self, user: str) -> int:

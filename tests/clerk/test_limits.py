@@ -1,6 +1,6 @@
 """What one tenant can take of a gateway."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 import trio
@@ -36,6 +36,10 @@ async def put(room, owner, folder, path, mib, breaks=False):
         await room.put(folder, path, parts(), 0)
 
 
+async def parts_of(size_bytes):
+    yield bytes(size_bytes)
+
+
 def has(room, folder):
     try:
         with room.using(folder.owner, folder.path.name):
@@ -69,15 +73,26 @@ async def test_empty_files_take_room_too(room):
 
 
 async def test_only_ones_own_idle_folders_make_way(room):
-    others = [room.make(Owner("project", name)) for name in "bcde"]
-    old, new = room.make(ANN), room.make(ANN)
-    for folder in (*others, old):
-        await put(room, folder.owner, folder, "file", 3)
-    with room.using(ANN, old.path.name), pytest.raises(Refusal, match=r"no room|up to"):
-        await put(room, ANN, new, "file", 2)
-    room.remove(others.pop())
-    await put(room, ANN, new, "file", 2)
-    assert not has(room, old) and all(has(room, each) for each in (*others, new))
+    other, old, new = room.make(Owner("project", "bob")), room.make(ANN), room.make(ANN)
+    await put(room, other.owner, other, "file", 3)
+    await put(room, ANN, old, "file", 2)
+    await room.put(old, "more", parts_of(MIB // 2), 0)
+    with room.using(ANN, old.path.name), pytest.raises(Refusal, match=r"room for 3\.2"):
+        await put(room, ANN, new, "file", 1)
+    await put(room, ANN, new, "file", 1)
+    assert not has(room, old) and has(room, other) and has(room, new)
+
+
+async def test_eight_users_who_take_all_that_they_can_leave_room_for_another(room):
+    greedy = [room.make(Owner("project", name)) for name in "bcdefghi"]
+    for folder in greedy * 2:
+        with room.using(folder.owner, folder.path.name), suppress(Refusal):
+            for _ in range(16 * 8):
+                await room.put(folder, str(folder.files), parts_of(MIB // 8), 0)
+    assert greedy[0].size_bytes > 3 * MIB
+    folder = room.make(ANN)
+    assert room.info(folder).most_bytes > 4 * MIB * 0.75**8
+    await room.put(folder, "file", parts_of(MIB // 8), 0)
 
 
 async def test_a_folder_expires_unless_it_is_in_use(room, mock_clock):
@@ -98,6 +113,18 @@ def test_no_user_takes_all_places():
                 held.enter_context(places.taken_by(owner))
     with places.taken_by(ANN):
         pass
+
+
+def test_seven_users_who_take_all_the_places_that_they_can_leave_one():
+    places, taken = Places("things", 16, 4), []
+    with ExitStack() as held:
+        for name in "bcdefgh":
+            with suppress(Refusal):
+                for _ in range(16):
+                    held.enter_context(places.taken_by(Owner("project", name)))
+                    taken.append(name)
+        held.enter_context(places.taken_by(ANN))
+    assert "".join(taken) == "bbbbcccdddeefgh"
 
 
 @pytest.mark.parametrize(
