@@ -7,6 +7,8 @@ from decimal import Decimal
 import pytest
 import urllib3
 
+from rvp_protocol.access import Login
+from tests.console.plain import Visitor
 from tests.harness import Network, Tenant, eventually
 from tests.harness.browser import NARROW, WIDE, Browser, expect
 from tests.harness.mail import MailServer
@@ -143,6 +145,31 @@ def test_a_login_link_leaves_no_trace_and_asks_before_it_changes_the_account(reg
     page.get_by_role("link", name="Stay").click()
     logged_in(page, "bob")
     assert not any("rvp_" in request.url.partition("#")[0] for request in browser.requests)
+
+
+def test_a_login_link_names_its_account_and_asks_unless_the_tracker_is_ones_own(region, browser, tmp_path):
+    own = Visitor(region.tracker.url)
+    proxied = {"Host": "rvp.invalid", "Origin": "http://rvp.invalid"}
+    fields = {"_csrf": own.csrf, "link": region.tracker.account("mal")}
+    assert "Is this your account?" in own.request("POST", "/login/link", fields, proxied).text
+    assert own.get("/account").status == 303
+
+    with Network(tmp_path, tls=True) as network:
+        tracker, token = network.tracker, Login.parse(network.tracker.account("eve")).token
+        tracker.stop()
+        tunnel = tracker.url
+        tracker.url = f"https://127.0.0.2:{tracker.port}"  # Only 127.0.0.1 counts as one's own.
+        tracker.configure(url=tracker.url)
+        tracker.start()
+        page = browser.open(tunnel, ignore_https_errors=True)
+        for answer in "Not mine", "Log in as eve":
+            expect(page.get_by_role("heading", name="Log in", exact=True)).to_be_visible()
+            page.goto(f"{tunnel}/#token={token}", wait_until="commit")
+            expect(page.get_by_role("main")).to_contain_text("This link is for eve")
+            browser.shoot(page, "link")
+            page.get_by_text(answer).click()
+        logged_in(page, "eve")
+        page.close()
 
 
 def test_topping_up_and_finding_the_charge_against_a_budget(region, browser):

@@ -1,12 +1,15 @@
 """Logging in and out. A browser's login is an ordinary one, whose token is kept in a cookie."""
 
 import secrets
+from contextlib import suppress
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Query, Response
 
 from rvp_net.loop import now
 from rvp_protocol import signin
+from rvp_protocol.access import is_loopback
 from rvp_protocol.errors import BadInput, Refused
 from rvp_tracker.api.access import address_of
 from rvp_tracker.core.directory.rights import UnknownToken, bearer_of
@@ -56,9 +59,17 @@ async def log_in(visit: Anyone) -> Response:
     return _let_in(visit, (await desk.log_in(given, network)).token, visit.form["next"])
 
 
+def _is_on_own_machine(visit: Visit) -> bool:
+    """A tunnel gives any tracker a loopback origin, and a proxy gives any visitor a loopback address."""
+    origin = visit.request.headers["origin"]
+    with suppress(ValueError):
+        return is_loopback(urlsplit(origin).hostname or "") and is_loopback(visit.shell.config.address.host)
+    return False
+
+
 @router.post("/login/link")
 async def follow_login_link(visit: Anyone) -> Response:
-    """`URL/#token=…`, or its token alone. A stranger's link must not change the account unnoticed."""
+    """`URL/#token=…`, or its token alone. A stranger's link must not log anyone in unnoticed."""
     token = visit.form["link"].rpartition("token=")[2].partition("&")[0]
     try:
         bearer = bearer_of(visit.shell.state.directory, hash_secret(token.encode()), now())
@@ -68,8 +79,11 @@ async def follow_login_link(visit: Anyone) -> Response:
         ) from None
     if not bearer.token.is_login:
         raise Refused("This is a token for scripts. The console takes a login.")
-    if isinstance(visit, Page) and visit.bearer.user is not bearer.user and not visit.form["sure"]:
-        return visit.render("signin/switch.html", name=bearer.user.name, link=token)
+    current = visit.bearer.user if isinstance(visit, Page) else None
+    is_expected = current is bearer.user if current else _is_on_own_machine(visit)
+    if not (is_expected or visit.form["sure"]):
+        then = local(visit.form["next"])
+        return visit.render("signin/link.html", current=current, name=bearer.user.name, link=token, next=then)
     return _let_in(visit, token, visit.form["next"])
 
 
