@@ -16,7 +16,7 @@ from tests.harness import Network
 from tests.harness.enclosure import enclose
 from tests.harness.programs import spawn
 
-LIVE = {"api": 1, "pages": 1, "signed_jobs": 1, "node_messages": 0}
+LIVE = {"api": 1, "pages": 1, "clerk": 1, "signed_jobs": 1, "node_messages": 0}
 """Against a real tracker, with so many real nodes."""
 INPUT_S = 10
 INPUT_BYTES = 16 << 10
@@ -57,7 +57,7 @@ def fuzz_live(name, folder, seconds, seed):
         finally:
             for log in network.tracebacks():
                 raise AssertionError(log[log.index("Traceback") :][:6000])
-        for party in parties:
+        for party in network.tracker, *network.nodes:  # A target may have added one.
             assert party.running, f"{party.name} has ended"
             peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{party.pid}/status").read_text())[1])
             assert peak_kib >> 10 <= MEMORY_MIB, f"{party.name} took {peak_kib >> 10:,} MiB"
