@@ -109,7 +109,8 @@ def test_each_caller_has_a_rate_of_their_own_and_the_client_waits(tmp_path):
 
         assert [ask(f"wrong{number}").status for number in range(3)] == [401, 401, 429]
         assert [ask(busy.token).status for _ in range(4)] == [200, 200, 200, 429]
-        asked_s = int(ask(busy.token).headers["Retry-After"])
+        asked_s = int((refused := ask(busy.token)).headers["Retry-After"])
+        assert f"takes 3 requests a minute from you. Try again in {asked_s} s." in refused.json()["error"]
         assert 1 <= asked_s <= 60 and ask(quiet.token).status == 200
 
         class ClosedMeanwhile(threading.Event):

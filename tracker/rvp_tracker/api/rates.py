@@ -1,16 +1,11 @@
 """How many requests the API takes from one caller."""
 
-import math
-import time
-
 from fastapi import HTTPException
 from limits import RateLimitItem, RateLimitItemPerMinute
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 
 from rvp_protocol.ids import Id
 from rvp_tracker.sections.directory import Settings
-from rvp_tracker.services.signin.throttle import network_of
+from rvp_tracker.services.signin.throttle import TooOften, Windows, network_of
 
 FORWARDS_PER_MINUTE = 6000
 """From one address."""
@@ -20,7 +15,7 @@ REGIONS_FORWARDS_PER_MINUTE = 60_000
 
 class Rates:
     def __init__(self, settings: Settings) -> None:
-        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._windows = Windows()
         self._of_user = RateLimitItemPerMinute(settings.requests_per_minute, namespace="user")
         self._of_stranger = RateLimitItemPerMinute(
             settings.strangers_requests_per_minute, namespace="address"
@@ -41,9 +36,8 @@ class Rates:
         self._count(self._of_region, region)
 
     def _count(self, limit: RateLimitItem, caller: str) -> None:
-        if not self._limiter.hit(limit, caller):
-            wait_s = max(1, math.ceil(self._limiter.get_window_stats(limit, caller).reset_time - time.time()))
-            message = (
-                f"The tracker takes {limit.amount:,} requests a minute from you. Try again in {wait_s} s."
-            )
-            raise HTTPException(429, message, {"Retry-After": str(wait_s)})
+        cause = f"The tracker takes {limit.amount:,} requests a minute from you."
+        try:
+            self._windows.count(limit, (caller,), cause)
+        except TooOften as error:
+            raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after_s)}) from None
