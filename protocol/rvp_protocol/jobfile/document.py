@@ -1,14 +1,16 @@
-"""Reads a job file's YAML into values.
+"""Reads YAML into values, for job files and the simulator's scenarios.
 
 It builds them from the parser's events. That keeps scalars as written, and stops at the first sign of
 nesting or aliases that would grow without bound.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from rvp_protocol.errors import BadInput
-from rvp_protocol.jobfile.values import MAX_NESTING, Value, decode, place, place_at, quoted
+from rvp_protocol.jobfile.values import MAX_NESTING, Value, decode, place, quoted
 from rvp_protocol.units import format_size
 
 MAX_JOB_FILE_BYTES = 256 << 10
@@ -18,30 +20,39 @@ MAX_EXPANDED_CHARS = 1 << 20
 _CHARS_PER_VALUE = 32  # The parser's time goes by values, not by their length.
 _MERGE_KEY = "<<"
 _STRING_TAG = "tag:yaml.org,2002:str"
+_NO_BREAK_SPACE = re.compile(r"(?m)(^[ -]*|:)\xa0")
+"""Where YAML needs a plain one. Text that was copied from a web page has them."""
 
 
 def read_document(data: bytes, filename: str) -> Value:
-    # Slow to import, and most commands read no job file.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError
-    from ruamel.yaml.reader import ReaderError
-
     if len(data) > MAX_JOB_FILE_BYTES:
         raise BadInput(
             f"{filename} is over {format_size(MAX_JOB_FILE_BYTES)}, the limit for a job file. "
             "Move scripts and data into the workdir or an input."
         )
-    text = decode(data, filename)
-    builder = _Builder(YAML(typ="base", pure=True).parse(text), filename)
+    remedy = "Put long lists in a file for each_line."
+    if (document := read_yaml(decode(data, filename), partial(place, filename), "job", remedy)) is None:
+        raise BadInput(f"{filename} is empty. A job needs at least a line such as 'run: echo hi'.")
+    return document
+
+
+def read_yaml(text: str, place_of: Callable[[int], str], what: str, if_too_large: str) -> Value | None:
+    """None if it holds no document. `place_of` names a line, and `what` the thing that a document is."""
+    # Slow to import, and most commands read no job file.
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    builder = _Builder(YAML(typ="base", pure=True).parse(text), place_of, what, if_too_large)
     try:
         return builder.document()
     except ReaderError as error:
         raise BadInput(
-            f"{place_at(filename, text, error.position)}: YAML does not allow the character "
+            f"{place_of(_line_at(text, error.position))}: YAML does not allow the character "
             f"U+{error.character:04X}. Remove it, and save the file as UTF-8."
         ) from None
     except MarkedYAMLError as error:
-        raise _syntax_error(error, text, filename) from None
+        raise _syntax_error(error, text, place_of) from None
     except (ValueError, OverflowError, AssertionError):  # How ruamel.yaml meets \UFFFFFFFF and %YAML 1.9.
         raise BadInput(
             f"{builder.last_place}: From here on, this is not valid YAML. "
@@ -49,38 +60,48 @@ def read_document(data: bytes, filename: str) -> Value:
         ) from None
 
 
-def _syntax_error(error: Any, text: str, filename: str) -> BadInput:
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def _syntax_error(error: Any, text: str, place_of: Callable[[int], str]) -> BadInput:
     mark = error.problem_mark or error.context_mark
-    where = place_at(filename, text, mark.index)
+    where = place_of(_line_at(text, mark.index))
     line_start = text.rfind("\n", 0, mark.index) + 1
     if "\t" in (text[mark.index : mark.index + 1], text[line_start:].lstrip(" ")[:1]):
         return BadInput(f"{where}: YAML does not allow a tab here. Use spaces.")
+    if found := _NO_BREAK_SPACE.search(text, 0, mark.index + 2):
+        where = place_of(_line_at(text, found.start()))
+        return BadInput(f"{where}: YAML does not take a no-break space for a space. Use a plain one.")
     begun = error.context_mark and error.context_mark.line != mark.line
     context = f" ({error.context} from line {error.context_mark.line + 1})" if begun else ""
     return BadInput(
-        f"{where}: This is not valid YAML: {' '.join(str(error.problem).split())[:200]}{context}.\n"
+        f"{where}: This is not valid YAML: {' '.join(str(error.problem).split())[:200]}{context}. "
         "Check the indentation, and quote a value that holds ': ' or starts with a sign such as * or {."
     )
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], filename: str) -> None:
-        self._events = events
-        self._filename = filename
+    def __init__(
+        self, events: Iterator[Any], place_of: Callable[[int], str], what: str, if_too_large: str
+    ) -> None:
+        self._events, self._place_of, self._what, self._if_too_large = events, place_of, what, if_too_large
         self._anchors: dict[str, tuple[Value, int]] = {}
         self._chars = 0
-        self.last_place = place(filename, 1)
+        self.last_place = place_of(1)
 
-    def document(self) -> Value:
+    def document(self) -> Value | None:
         next(self._events)
         if _kind(next(self._events)) == "StreamEnd":
-            raise BadInput(f"{self._filename} is empty. A job needs at least a line such as 'run: echo hi'.")
+            return None
         value = self._value(next(self._events), 0)
         next(self._events)
         for event in self._events:
             # A closing '---' opens a document that holds one empty scalar, which does no harm.
             if _kind(event) in ("MappingStart", "SequenceStart") or getattr(event, "value", None):
-                raise self._error(event, "A second YAML document starts here. Put each job in its own file.")
+                raise self._error(
+                    event, f"A second YAML document starts here. Put each {self._what} in its own file."
+                )
         return value
 
     def _value(self, event: Any, depth: int) -> Value:
@@ -113,13 +134,15 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
+        lines: dict[str, int] = {}
         for event in self._until("MappingEnd"):
             key = self._value(event, depth).data
             if not isinstance(key, str):
                 raise self._error(event, "A key must be text. Quote a value that starts with { or [.")
             if key in own:
-                first = own[key].place.removeprefix(f"{self._filename}, ")
-                raise self._error(event, f"{quoted(key)} is given twice, here and on {first}. Remove one.")
+                twice = f"{quoted(key)} is given twice, here and on line {lines[key]}. Remove one."
+                raise self._error(event, twice)
+            lines[key] = event.start_mark.line + 1
             # Errors point at the key: a block's first line, or an alias's anchor, is elsewhere.
             own[key] = Value(self._value(next(self._events), depth).data, self._place(event))
         for merged in own.pop(_MERGE_KEY).several() if _MERGE_KEY in own else ():
@@ -136,11 +159,11 @@ class _Builder:
             raise self._error(
                 event,
                 f"With any aliases written out, the file passes {format_size(MAX_EXPANDED_CHARS)} or "
-                f"{MAX_EXPANDED_CHARS // _CHARS_PER_VALUE:,} values. Put long lists in a file for each_line.",
+                f"{MAX_EXPANDED_CHARS // _CHARS_PER_VALUE:,} values. {self._if_too_large}",
             )
 
     def _place(self, event: Any) -> str:
-        return place(self._filename, event.start_mark.line + 1)
+        return self._place_of(event.start_mark.line + 1)
 
     def _error(self, event: Any, message: str) -> BadInput:
         return BadInput(f"{self._place(event)}: {message}")
