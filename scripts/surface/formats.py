@@ -1,13 +1,14 @@
-"""The fields of what one version writes and another reads: rows, messages, settings and the job file.
+"""The fields of what one version writes and another reads: rows, messages, settings and users' files.
 
 A field is named by the way to it, so a class may be renamed unless its name is stored, as a message's is.
 """
 
 import pkgutil
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from importlib import import_module
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 from msgspec import inspect
@@ -18,6 +19,9 @@ from rvp_node.policy import Policy
 from rvp_protocol.jobfile.keys import _READERS
 from rvp_protocol.signing import Signed
 from rvp_protocol.wire import Message
+from rvp_sim import policy
+from rvp_sim.scenarios.keys import Scenario
+from rvp_sim.scenarios.policy_files import FUNCTIONS
 from rvp_tracker.config import Config
 from rvp_tracker.store import schema as tracker_schema
 
@@ -80,8 +84,26 @@ class _Reader:
                 yield f"{path}.{name}: is {msgspec.to_builtins(field.default)!r} when it is left out"
 
 
+def _scenario_keys(path: str, section: Any) -> Iterator[str]:
+    """A field with metadata is a key, and its type is a section's if it has such fields in turn."""
+    hints = get_type_hints(section)
+    for key in fields(section):
+        if key.metadata or (section, key.name) == (Scenario, "regions"):
+            yield f"{path}: takes {key.name}"
+            for kind in filter(is_dataclass, (hints[key.name], *get_args(hints[key.name]))):
+                yield from _scenario_keys(f"{path}.{key.name}", kind)
+
+
+def _policy_names() -> Iterator[str]:
+    yield from (f"policy file: may define {name}" for name in FUNCTIONS)
+    for name in policy.__all__:
+        yield from (f"rvp_sim.policy.{name}: has {each.name}" for each in fields(getattr(policy, name)))
+
+
 def facts() -> Iterator[str]:
     yield from (f"job file: takes {key}" for key in _READERS)
+    yield from _scenario_keys("scenario", Scenario)
+    yield from _policy_names()
     reader = _Reader()
     for file, settings in ("tracker.toml", Config), ("node.toml", Policy):
         yield from reader.facts(file, inspect.type_info(settings))
