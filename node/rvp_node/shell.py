@@ -249,6 +249,7 @@ class Shell:
             port=setup.port,
             slots=setup.terms.slots,
             paused_because=self.paused_because,
+            fault=self.equipment.fault,
             reach=self.reach.way,
             cache=CacheUse(self.cache.limit_bytes, self.cache.used_bytes, self.cache.pinned_bytes),
             unsettled_receipts=len(self.state.unsettled),

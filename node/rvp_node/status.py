@@ -99,3 +99,5 @@ class Status(Struct):
     """From its certificate. None in a region without trials."""
     curbs: dict[str, str] = {}
     """What is set in the console: `mode`, and keys of node.toml."""
+    fault: str | None = None
+    """Why the machine can't run tasks, as opposed to someone's choice that it should not."""

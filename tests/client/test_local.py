@@ -15,6 +15,7 @@ import pytest
 import rvp
 from tests.client.harness import DEADLINE_S, eventually, read_until
 from tests.harness.clerk import Visitor
+from tests.harness.programs import program, run
 
 pytestmark = pytest.mark.slow
 
@@ -79,6 +80,18 @@ def test_up_offers_a_gateway_and_a_link_that_logs_in(tenant, shared_home):
     link = tenant.run("local", "up").stderr.partition("logged in: ")[2].split()[0]
     gateway = tomllib.loads((shared_home / "local/node-1/node.toml").read_text())["gateway_url"]
     assert Visitor(gateway, link).get("/submissions") == {"submissions": []}
+
+
+def test_up_leaves_nodes_that_were_set_aside_as_they_are_and_says_so(owner):
+    network = owner.json("local", "up", "--nodes", "2")
+    tracker, (drained, paused) = ("--dir", network["trackers"][0]["dir"]), network["nodes"]
+    assert run([program("rvp-tracker"), "node", "list", *tracker]).stdout.count(" CPU") == 2
+    run([program("rvp-tracker"), "node", "drain", drained["id"], "--reason", "new fans", *tracker])
+    run([program("rvp-node"), "pause", "--dir", paused["dir"]])
+    owner.run("local", "down")
+    first, second = (line for line in owner.run("local", "up").stderr.splitlines() if "no work" in line)
+    assert "node-1" in first and "new fans" in first
+    assert "node-2" in second and "paused" in second
 
 
 def test_waiting_says_that_the_tracker_is_away_and_ends(owner, monkeypatch, caplog):

@@ -32,9 +32,8 @@ _PAUSE_S = 0.05
 
 class _NodeStatus(Struct):
     id: PeerId
-    state: str
     tracker_connected: bool
-    paused_because: str | None = None
+    fault: str | None
 
 
 def tracker_program(directory: Path) -> Program:
@@ -75,7 +74,7 @@ class Starting:
             self._save()
 
     def start_nodes(self) -> list[PeerId]:
-        """Gives their ids, once the tracker has them all online."""
+        """Gives their ids, once the tracker has them all. One that someone has set aside stays so."""
         record = self._record
         assert record.login
         with closing(Tracker(Login.parse(record.login))) as api, ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -87,7 +86,10 @@ class Starting:
             ]
             self._until(lambda: self._check_all_seen(api, len(awake)))
             ids = list(pool.map(lambda node: self._until(lambda: _online_id(node)), awake))
-            self._until(lambda: _check_online(api, ids))
+            reasons = self._until(lambda: _why_idle(api, ids))
+        for node, reason in zip(awake, reasons, strict=True):
+            if reason:
+                warn(f"{node.directory.name} of {record.region} is up, but takes no work: {reason}")
         return [stored_identity(node.directory).id for node in self._nodes]
 
     def wait_for_peers(self) -> None:
@@ -175,8 +177,8 @@ def _is_awake(node: Program, record: NodeRecord) -> bool:
 
 def _online_id(node: Program) -> PeerId:
     status = msgspec.json.decode(node.ask("status", "--json"), type=_NodeStatus)
-    if status.state == "paused":
-        raise Refused(f"{node.directory.name} takes no work: {status.paused_because}")
+    if status.fault:
+        raise Refused(f"{node.directory.name} takes no work: {status.fault}")
     if not status.tracker_connected:
         raise Unreachable(f"{node.directory.name} does not reach the tracker. See {node.log}.")
     return status.id
@@ -188,6 +190,9 @@ def _check_peers(api: Tracker, record: Record) -> None:
             raise Unreachable(f"{record.region} has no link to {peer.region}. See `rvp-tracker peer list`.")
 
 
-def _check_online(api: Tracker, ids: list[PeerId]) -> None:
-    if missing := set(ids) - {node.id for node in api.nodes() if node.state == "online"}:
+def _why_idle(api: Tracker, ids: list[PeerId]) -> list[str | None]:
+    """For each node. None if it takes work."""
+    there = {node.id: node for node in api.nodes() if node.state == "online" or node.paused_because}
+    if missing := set(ids) - set(there):
         raise Unreachable(f"The tracker has {len(missing)} of the nodes out of its pool. See `rvp nodes`.")
+    return [there[id].paused_because for id in ids]

@@ -117,10 +117,9 @@ def link(
 
 def _node_cells(each: listing.NodeRow) -> Sequence[object]:
     offered = each.offered
-    claim = (
-        offered
-        and f"{format_cpus(offered.millicpus)}, {format_size(offered.memory_bytes)}, {offered.gpus} GPUs"
-    )
+    claim = "none yet: it has never been online"
+    if offered:
+        claim = f"{format_cpus(offered.millicpus)}, {format_size(offered.memory_bytes)}, {offered.gpus} GPUs"
     notes = (
         str(each.hardware or "claimed, not checked"),
         "a trial is due" * each.trial_due,
