@@ -42,5 +42,11 @@ class Visitor:
     def get(self, path):
         return self.request("GET", path)
 
+    def dead_links(self, path):
+        """Of that page's links within the console, those that lead to an error."""
+        links = set(re.findall('<a [^>]*href="(/[^"#]*)', self.get(path).text))
+        assert links
+        return [link for link in sorted(links) if self.get(link).status >= 400]
+
     def post(self, path, /, **fields):
         return self.request("POST", path, {"_csrf": self.csrf, **fields})

@@ -208,6 +208,20 @@ def test_an_account_is_opened_credited_and_disabled_under_the_admins_own_name(ne
     browser.shoot(page, "admin-trail")
 
 
+def test_the_trail_shows_money_sizes_and_nodes_as_other_pages_do(network, browser, page, node, tenant):
+    name = tenant.directory.name
+    network.tracker.run("quota", "set", "--project", name, "--memory", "8G", "--cpus", "1500")
+    network.tracker.run("node", "label", node.id, "shelf=1")
+    tenant.run("budget", "set", "1234.5")
+    page.goto("/admin/trail")
+    budget, label, quota = (page.locator("#deeds tbody td:last-child").nth(row) for row in range(3))
+    expect(budget).to_have_text(f"project {name} · amount 1,234.50 USD")
+    expect(label.get_by_role("link")).to_have_attribute("href", f"/admin/nodes/{node.id}")
+    expect(quota).to_contain_text("CPUs 1,500 · memory 8 GiB")
+    assert not re.search(r"[0-9a-f]{64}|\.000000|True|False|None", page.locator("#deeds").inner_text())
+    browser.shoot(page, "admin-trail-details")
+
+
 def test_a_provider_is_paid_once_and_then_ruled_on(network, browser, page, node, tenant):
     tenant.run("run", "--", "sleep", "0.3")
     page.goto("/admin/providers")

@@ -16,6 +16,7 @@ from rvp_protocol.access import Login
 from rvp_protocol.errors import BadInput, Refused, Unreachable
 from rvp_protocol.regions.forwarding import Answer, Call, Envelope, Knock, Sealed
 from rvp_protocol.regions.trackers import home_of
+from tests.console.plain import Visitor
 from tests.harness import peered_regions, wait_until_linked
 from tests.harness.parties import Tenant
 
@@ -119,6 +120,9 @@ def test_with_home_down_a_vouchers_job_runs_in_the_other_region(regions, tenant)
         assert {each.node for task in first.tasks() for each in task.attempts} == {us.nodes[0].id}
         endless = network.rentals.start("10m")
         assert [each.id for each in network.rentals.ls()] == [endless.id]
+        admin = Visitor(us.tracker.admin_login)
+        assert f"A guest from eu, paid by its voucher {voucher}" in admin.get("/admin/queues").text
+        assert admin.dead_links("/admin/queues") + admin.dead_links("/admin/trail") == []
         network.job(endless.id[:8]).cancel()
         cost = sum(Decimal(each.wait().cost) for each in (first, endless))
         assert voucher in network.quote("true").warnings[0]
@@ -147,6 +151,9 @@ def test_with_home_down_a_vouchers_job_runs_in_the_other_region(regions, tenant)
         assert (Decimal(network.balance().available), network.balance().held) == (100 - cost, "0.000000")
     assert Decimal(tenant.json("usage")["total"]["cost"]) == cost
     assert us.tracker.standing_with("eu").owed_to_us == cost * 10**6
+    visitor = Visitor(tenant.login)
+    assert [link for path in ("/", "/jobs", "/spending") for link in visitor.dead_links(path)] == []
+    assert all(each in visitor.get(f"/jobs/{first.id}").text for each in (voucher, "3 of 3 succeeded"))
 
     elsewhere = Tenant(eu.directory / "elsewhere", tenant.host, tenant.login)
     assert elsewhere.run("logs", first.id[:8], "--tracker", tenant.login).stdout.count("did ") == 3

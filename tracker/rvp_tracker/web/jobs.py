@@ -8,8 +8,11 @@ from fastapi import APIRouter, Query, Response
 
 from rvp_protocol import api
 from rvp_protocol.errors import BadInput
+from rvp_protocol.ids import origin_of
 from rvp_tracker.api.routes import JobName
+from rvp_tracker.core.vouchers.state import VoucherJob
 from rvp_tracker.services import checkpoints, configuration, jobs, progress, tasks
+from rvp_tracker.services.vouchers import jobs as voucher_jobs
 from rvp_tracker.web import stage_graph
 from rvp_tracker.web.access import Reader, Runner
 
@@ -42,9 +45,21 @@ async def compare(page: Reader) -> Response:
     return page.render("jobs/compare.html", pair=pair, cost_of=partial(jobs.cost_so_far, page.shell))
 
 
+def _show_elsewhere(page: Reader, job: VoucherJob, name: str) -> Response:
+    if job.id != name:
+        return page.redirect(f"/jobs/{job.id}")
+    summary = voucher_jobs.summary(job, page.shell.config.currency)
+    return page.render(
+        "jobs/elsewhere.html", job=summary, voucher=job.voucher, region=origin_of(job.id).region
+    )
+
+
 @router.get("/jobs/{job}")
 async def show_job(page: Reader, job: JobName) -> Response:
-    status = await jobs.status_with_all_nodes(page.shell, page.project, job)
+    try:
+        status = await jobs.status_with_all_nodes(page.shell, page.project, job)
+    except voucher_jobs.JobElsewhere as elsewhere:
+        return _show_elsewhere(page, elsewhere.job, job)
     if status.id != job:  # `last` may be another job at the next refresh.
         return page.redirect(f"/jobs/{status.id}")
     found = await progress.read(page.shell, page.project, job)

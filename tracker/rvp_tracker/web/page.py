@@ -19,6 +19,7 @@ from rvp_tracker.core.directory.state import Project
 from rvp_tracker.services.gateways import gateways
 from rvp_tracker.shell import Shell
 from rvp_tracker.web import assets, cookies, navigation
+from rvp_tracker.web.details import readable
 from rvp_tracker.web.filters import FILTERS
 from rvp_tracker.web.forms import Form
 from rvp_tracker.web.guards import csrf_token
@@ -45,7 +46,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters.update(FILTERS)
-templates.globals["navigation"] = navigation
+templates.globals.update(navigation=navigation, readable=readable)
 
 
 @dataclass(slots=True)

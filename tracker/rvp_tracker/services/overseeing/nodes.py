@@ -14,6 +14,7 @@ from rvp_tracker.core.occupancy.counting import Activity, activity
 from rvp_tracker.core.state import Tracker
 from rvp_tracker.core.verifying import reputation
 from rvp_tracker.core.vetting import standing
+from rvp_tracker.services.overseeing.queues import visit_of
 from rvp_tracker.services.vetting.listing import NodeRow, gpu_claims, node_row
 
 Kind = Literal["", "busy", "idle", "paused", "offline", "keeper", "drained", "suspect"]
@@ -33,6 +34,7 @@ class Seen(NamedTuple):
 
 class Held(NamedTuple):
     project: str
+    visit: str | None
     task: Resources
     tasks: int
 
@@ -114,8 +116,11 @@ def activities(tracker: Tracker) -> Counter[Activity]:
 def held_on(tracker: Tracker, node: Node) -> list[Held]:
     """Whose tasks it runs, the most first."""
     projects = {lease.lane: tracker.jobs[lease.job].record.project for lease in node.leases.values()}
-    counts = Counter((tracker.projects[project].name, node.lanes[lane]) for lane, project in projects.items())
-    return [Held(project, task, tasks) for (project, task), tasks in counts.most_common()]
+    counts = Counter((project, node.lanes[lane]) for lane, project in projects.items())
+    return [
+        Held(tracker.projects[project].name, visit_of(tracker, project), task, tasks)
+        for (project, task), tasks in counts.most_common()
+    ]
 
 
 def gpu_models(tracker: Tracker) -> list[tuple[str, int]]:

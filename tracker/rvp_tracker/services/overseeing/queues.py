@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from rvp_protocol.effects import Seconds
-from rvp_protocol.ids import Id
+from rvp_protocol.ids import Id, origin_of
 from rvp_tracker.core.sharing.events import Standing
 from rvp_tracker.core.state import LiveStage, Tracker
 
@@ -14,6 +14,7 @@ _LIMITS = {"millicpus": "CPUs", "memory_bytes": "memory", "gpus": "GPUs", "tasks
 @dataclass(slots=True)
 class Line:
     project: str
+    visit: str | None
     jobs: int = 0
     running: int = 0
     ready: int = 0
@@ -22,6 +23,14 @@ class Line:
     """When the oldest job was submitted that has ready tasks and runs none."""
     causes: Counter[str] = field(default_factory=Counter)
     """Ready tasks, by what they wait for."""
+
+
+def visit_of(tracker: Tracker, project: Id) -> str | None:
+    """Why another region's project has work here. None for one of our own."""
+    if taken := tracker.vouchers.taken.get(project):
+        return f"A guest from {taken.region}, paid by its voucher {taken.voucher}"
+    home = origin_of(project).region
+    return None if home == tracker.region.origin.region else f"A guest whose tasks spill over from {home}"
 
 
 def _cause(tracker: Tracker, stage: LiveStage) -> str:
@@ -42,7 +51,7 @@ def lines(tracker: Tracker) -> list[Line]:
         if record.state.ended:
             continue
         line = found.get(record.project) or found.setdefault(
-            record.project, Line(tracker.projects[record.project].name)
+            record.project, Line(tracker.projects[record.project].name, visit_of(tracker, record.project))
         )
         running = ready = 0
         for stage in job.stages:
