@@ -6,17 +6,14 @@ The archives of released versions are never made again. They are what users have
 import json
 import os
 import socket
-import sqlite3
 import sys
 import tarfile
 import tempfile
-from contextlib import closing
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
-import tomlkit
 
 from rvp import remembered
 from rvp.local.record import read_record
@@ -24,7 +21,8 @@ from rvp_data.home import stored_identity
 from rvp_node import curbs, releases
 from rvp_protocol.curbs import Curb, Limits
 from tests.formats import specimen as paths
-from tests.formats.specimen import EMAIL, specimen_in
+from tests.formats.mishaps import add_mishaps
+from tests.formats.specimen import EMAIL, edit, specimen_in, tables_of
 from tests.harness import eventually
 from tests.harness.programs import is_alive
 
@@ -66,8 +64,6 @@ stages:
 
 RESTORED = "restored/tracker.db"
 """The rest of its folder has the storage key's whole path."""
-LEFT_EMPTY = {"conflicts", "halts", "remains", "repaid", "testimonies"}
-"""They take a lying tracker, a moment's timing or more providers. Any other table must get a row."""
 
 OF_THE_PAST = """
 rvp jobs | status {words} | tasks {words} | show {words} | metrics {words} --stage count | tasks {failed}
@@ -95,14 +91,6 @@ def answers_to(specimen, lines):
         for each in rest.split(" | ")
     )
     return {question: specimen.answer(question) for question in questions}
-
-
-def edit(path, values, sections=()):
-    document = tomlkit.parse(path.read_text())
-    document.update(values)
-    for name in sections:
-        document.setdefault(name, {}).update(sections[name])
-    path.write_text(document.as_string())
 
 
 def start(specimen):
@@ -223,18 +211,6 @@ def meet_a_peer(specimen):
     specimen.tracker("node", "drain", stored_identity(specimen.folder / "visitor").id)
 
 
-def tables_of(path, filled):
-    with closing(sqlite3.connect(path)) as db:
-        names = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        return {name for name in names if not filled or db.execute(f"SELECT 1 FROM {name}").fetchone()}
-
-
-def check_tables(folder):
-    databases = [*folder.glob("home/**/*.db"), folder / RESTORED]
-    every, filled = (set().union(*(tables_of(each, only) for each in databases)) for only in (False, True))
-    assert every - filled <= LEFT_EMPTY, f"Give these tables a row: {sorted(every - filled - LEFT_EMPTY)}"
-
-
 def store_the_rest(folder):
     """These would take the single binary, a browser and an outage."""
     releases.save_publisher(folder / paths.NODE, releases.Publisher(key="0" * 64, source="releases"))
@@ -256,7 +232,7 @@ def pack(folder, archive):
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     with tarfile.open(archive, "w:xz") as tar:
-        for name in "home", "backup", RESTORED, "statement.jsonl", paths.ANSWERS:
+        for name in "home", "backup", "damaged", RESTORED, "statement.jsonl", paths.ANSWERS:
             tar.add(folder / name, name, filter=kept)
 
 
@@ -275,9 +251,9 @@ def main():
             meet_a_peer(specimen)
         (folder / paths.ANSWERS).write_text(json.dumps(kept))
         store_the_rest(folder)
+        add_mishaps(folder)
         pack(folder, folder / archive.name)
         archive.write_bytes((folder / archive.name).read_bytes())
-        check_tables(folder)
     print(f"Wrote {archive}, of {archive.stat().st_size >> 10} KiB.")
 
 

@@ -4,9 +4,12 @@ Its files name their ports, so it runs in a network namespace of its own, where 
 """
 
 import json
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+import tomlkit
 
 from tests.harness.hosts import Namespace
 from tests.harness.programs import program, run, spawn
@@ -17,6 +20,8 @@ ANSWERS = "answers.json"
 EMAIL, PASSWORD = "ada@example.org", "only for this specimen"
 TRACKER, NODE = "home/local/tracker", "home/local/node-1"
 OTHER_TRACKER, OTHER_NODE = "home/local/regions/us/tracker", "home/local/regions/us/node-1"
+DAMAGED_TRACKER, DAMAGED_NODE = "damaged/tracker", "damaged/node"
+"""What is kept of another network. See `mishaps.py`."""
 
 
 class Specimen:
@@ -55,6 +60,27 @@ class Specimen:
 
     def down(self):
         self.run("rvp", "local", "down")
+
+
+def edit(path, values, sections=()):
+    document = tomlkit.parse(path.read_text())
+    document.update(values)
+    for name in sections:
+        document.setdefault(name, {}).update(sections[name])
+    path.write_text(document.as_string())
+
+
+def tables_of(path, filled):
+    with closing(sqlite3.connect(path)) as db:
+        names = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {name for name in names if not filled or db.execute(f"SELECT 1 FROM {name}").fetchone()}
+
+
+def empty_tables(folder):
+    """Those that have a row in none of its databases."""
+    databases = list(folder.rglob("*.db"))
+    every, filled = (set().union(*(tables_of(each, only) for each in databases)) for only in (False, True))
+    return sorted(every - filled)
 
 
 @contextmanager

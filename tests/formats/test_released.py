@@ -12,7 +12,18 @@ from rvp_protocol.access import Invite
 from rvp_protocol.errors import BadInput
 from rvp_protocol.regions.cards import Card
 from tests.formats.kinds import CHUNK, VERSIONED, kind_of, missing
-from tests.formats.specimen import ANSWERS, EMAIL, FOLDER, NODE, OTHER_TRACKER, TRACKER, specimen_in
+from tests.formats.specimen import (
+    ANSWERS,
+    DAMAGED_TRACKER,
+    EMAIL,
+    FOLDER,
+    NODE,
+    OTHER_TRACKER,
+    TRACKER,
+    empty_tables,
+    specimen_in,
+    tables_of,
+)
 from tests.harness import eventually, run
 from tests.harness.programs import program
 
@@ -95,6 +106,30 @@ def test_the_network_goes_on_where_it_was(archive, tmp_path, monkeypatch):
         specimen.tracker("restore", "backup", "--storage-key", f"{TRACKER}/storage.key", directory="spare")
         specimen.tracker("audit", directory="spare")
     assert not [log for log in tmp_path.rglob("*.log") if "Traceback" in log.read_text()]
+
+
+def test_every_table_has_a_row_to_lose(tmp_path, monkeypatch):
+    unpack(PRESENT, tmp_path, monkeypatch)
+    assert empty_tables(tmp_path) == []
+
+
+@pytest.mark.parametrize("archive", SPECIMENS, ids=by_name)
+def test_a_tracker_that_was_restored_and_stopped_in_mid_work_goes_on(archive, tmp_path, monkeypatch):
+    unpack(archive, tmp_path, monkeypatch)
+
+    def filled():
+        return tables_of(tmp_path / DAMAGED_TRACKER / "tracker.db", filled=True)
+
+    with (
+        specimen_in(tmp_path) as specimen,
+        specimen.spawn("rvp-tracker", "run", "--dir", DAMAGED_TRACKER) as run,
+    ):
+        try:
+            eventually(lambda: "remains" not in filled())  # It has loaded the rest, and finished pruning.
+            specimen.tracker("audit", directory=DAMAGED_TRACKER)
+            assert run.poll() is None and {"repaid", "testimonies"} <= filled()
+        finally:
+            run.terminate()
 
 
 def contents(folder):
