@@ -91,7 +91,7 @@ def test_up_leaves_nodes_that_were_set_aside_as_they_are_and_says_so(owner):
     owner.run("local", "down")
     first, second = (line for line in owner.run("local", "up").stderr.splitlines() if "no work" in line)
     assert "node-1" in first and "new fans" in first
-    assert "node-2" in second and "paused" in second
+    assert "node-2" in second and "its owner" in second
 
 
 def test_waiting_says_that_the_tracker_is_away_and_ends(owner, monkeypatch, caplog):
