@@ -87,6 +87,7 @@ def test_a_folder_that_is_no_nodes_is_left_alone(network):
     stranger.directory.symlink_to(network.tracker.directory)
     assert "No node has joined" in error_of(stranger, "leave", "--yes", "--force")
     assert (network.tracker.directory / "identity.key").exists()
+    assert "rvp-node join" in error_of(stranger, "status")
 
 
 def test_a_trackers_key_is_not_taken_for_a_nodes(network):

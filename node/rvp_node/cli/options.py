@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 
 from rvp_net import control
 from rvp_node import program
+from rvp_node.folder import has_joined
 from rvp_node.status import AskStatus, Request, Status
 from rvp_protocol.errors import BadInput, RvpError, Unreachable
 
@@ -17,6 +18,8 @@ Dir = Annotated[Path, typer.Option("--dir", help="The node's folder.")]
 
 
 def ask(directory: Path, request: Request) -> Status:
+    if not has_joined(directory):
+        raise BadInput(f"No node has joined in {directory}. Run `rvp-node join INVITE`, or give its --dir.")
     try:
         return control.ask(directory, request, Status)
     except control.NotRunning:
