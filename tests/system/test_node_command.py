@@ -35,7 +35,7 @@ def policy_of(node):
 
 def test_commands_in_a_folder_without_a_node_say_what_to_do(node):
     assert "rvp-node join" in error_of(node, "run")
-    assert "rvp-node run" in error_of(node, "status", exits=4)
+    assert "rvp-node join" in error_of(node, "status")
     assert not node.directory.exists()
 
 
