@@ -9,6 +9,7 @@ from rvp_sim import runs, sweeps
 from rvp_sim.measures import meter
 from rvp_sim.measures.records import figures_of
 from rvp_sim.measures.times import Times
+from rvp_sim.model import transfers
 from rvp_sim.scenarios import files
 
 
@@ -126,3 +127,15 @@ def test_an_interval_follows_student_s_t(count, t):
 
 def test_one_run_gives_no_interval():
     assert (sweeps.estimate([3.0]), sweeps.estimate([])) == (sweeps.Estimate(3, None, None, 1), None)
+
+
+def test_two_blocks_that_wait_for_one_input_on_one_node_move_it_once(make_world):
+    world = make_world(nodes=2)
+    holder, asker = world.nodes
+    manifest = world.scene.new_manifest(8 << 20)
+    holder.manifests.add(manifest.id)
+    for _ in range(2):
+        asker.process.spawn(transfers.fetch(world.scene, asker, manifest, [holder.id]))
+    world.run_for(10)
+    assert manifest.id in asker.manifests
+    assert world.moved_bytes.data == 8 << 20

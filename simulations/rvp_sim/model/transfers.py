@@ -42,6 +42,8 @@ def fetch(
         for holder in others:
             no_payload.check_transfer(node, holder, scene.globe.trackers[holder.region])
             if (yield from reach(scene, node, holder, size_bytes)) and manifest.id in holder.manifests:
+                if manifest.id in node.manifests:  # A real node's fetches share chunks on their way.
+                    return True
                 if share == 1:
                     node.manifests.add(manifest.id)
                 scene.counts["data_bytes"] += size_bytes
