@@ -8,8 +8,8 @@ cd "$(dirname "$0")/.."
 # slirp4netns and nftables give tasks the internet. e2fsprogs makes their disks.
 packages=(bubblewrap git libseccomp2 gcc libc6-dev libgmp-dev iproute2 nftables util-linux slirp4netns e2fsprogs
     binutils python3 python3-dev python3-venv)
-# The tests play an owner at a desktop, check a service's unit, and use the console.
-[ "${1:-}" != --for-tests ] || packages+=(xvfb xdotool xauth dbus-daemon systemd chromium)
+# The tests play an owner at a desktop, check a service's unit, use the console, and unpack the specimens.
+[ "${1:-}" != --for-tests ] || packages+=(xvfb xdotool xauth dbus-daemon systemd chromium xz-utils)
 # The engines' tests run Open MPI, Spark and the examples' tools, and build llama.cpp. More packages may follow the flag.
 [ "${1:-}" != --for-engines ] || packages+=(openmpi-bin default-jre-headless procps cmake g++ make
     postgresql-client povray ffmpeg "${@:2}")

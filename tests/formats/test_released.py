@@ -2,7 +2,6 @@
 
 import base64
 import json
-import tarfile
 from importlib.metadata import version
 
 import pytest
@@ -35,8 +34,7 @@ CHANGING = {"reason", "waiting_because", "placed_because", "ended_because", "sto
 
 def unpack(archive, folder, monkeypatch):
     """Gives the files."""
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="tar")
+    run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", folder])
     monkeypatch.setenv("RVP_HOME", str(folder / "home"))
     return sorted(path for path in folder.rglob("*") if path.is_file())
 

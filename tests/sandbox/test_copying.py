@@ -85,7 +85,8 @@ async def check_round_trip(task, folder: Path):
     said = await copy_out(task, "/tmp/tree")
     assert (said.exit_code, said.stderr) == (0, "")
     with tarfile.open(fileobj=io.BytesIO(said.stdout), mode="r|") as tar:
-        tar.extractall(folder / "back", filter="fully_trusted")
+        tar.extraction_filter = lambda entry, _: entry  # As an argument, it needs Python 3.11.4.
+        tar.extractall(folder / "back")
     assert describe(folder / "back/tree") == describe(folder / "tree")
 
 
