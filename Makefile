@@ -1,5 +1,5 @@
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: setup s3-server images embeddings docker-tools engines binary wheel lint test-tools test test-all test-install root test-engines chaos fuzz demo bench surface specimen screenshots pins
 
@@ -40,7 +40,9 @@ lint: setup
 test-tools: s3-server images docker-tools
 	@scripts/setup.sh --for-tests
 
-test: test-tools lint
+# The linters run while the tools download.
+test: setup
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint test-tools
 	$(PYTEST) -m "not slow"
 
 test-all: test-tools embeddings lint

@@ -13,6 +13,8 @@ from tests.chaos.schedule import AT_ONCE, KILLING_SHARE, TRACKER, VETERAN, sched
 from tests.chaos.tenants import Tenant
 from tests.harness import Network, eventually
 
+pytestmark = pytest.mark.slow
+
 LEAKY_NODE = """
 import signal, sys, tempfile
 from rvp_node.cli import main

@@ -44,6 +44,7 @@ def wrap(monkeypatch):
     return plant
 
 
+@pytest.mark.slow
 def test_a_receipt_that_is_settled_twice(wrap):
     def pay_again(real, tracker, event, now):
         yield from real(tracker, event, now)
@@ -223,6 +224,7 @@ def test_a_message_that_carries_the_time_of_day(wrap):
     assert first_violation(twin=True).promise == "no-clocks"
 
 
+@pytest.mark.slow
 def test_a_decision_that_depends_on_how_two_clocks_differ(wrap):
     read_at = {}
 

@@ -41,6 +41,7 @@ def test_a_peering_comes_back_after_a_cut_and_a_restart(make_world):
     world.run_until(lambda: eu.state.peering.summary_of("us") and us.state.peering.summary_of("eu"))
 
 
+@pytest.mark.slow
 def test_seeds_of_borders_break_no_promise():
     entries = Counter()
     for outcome in runs.run_many(files.load("borders"), range(20), workers=1):

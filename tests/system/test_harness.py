@@ -11,6 +11,8 @@ import pytest
 from tests.harness import Network, eventually, is_alive
 from tests.harness.programs import spawn
 
+pytestmark = pytest.mark.slow
+
 USER = """
 import sys, time
 from tests.harness import Network
