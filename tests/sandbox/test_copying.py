@@ -73,7 +73,9 @@ def describe(root: Path) -> dict:
         status = path.stat()
         return status.st_mode if path.is_dir() else (path.read_bytes(), status.st_mode, int(status.st_mtime))
 
-    return {path.relative_to(root): of(path) for path in root.rglob("*")}
+    # In Python 3.11.2, `rglob` follows links, and fails on the long ones.
+    paths = (Path(folder, name) for folder, folders, files in os.walk(root) for name in folders + files)
+    return {path.relative_to(root): of(path) for path in paths}
 
 
 async def check_round_trip(task, folder: Path):
