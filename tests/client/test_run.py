@@ -121,7 +121,9 @@ def test_output_is_live_and_ctrl_c_detaches(tenant):
     logs = tenant.start("logs", "-f", "last")
     read_until(logs.stdout, "first\n")
     assert "is cancelled" in tenant.run("cancel", "last").stderr
-    assert logs.communicate() == (b"", b"aside\n")  # The result holds the same bytes, which are not repeated.
+    stdout, stderr = logs.communicate()
+    stderr = re.sub(rb"(?m)^0 of 1 task done.*\n", b"", stderr)  # A wait that lasts reports its progress.
+    assert (stdout, stderr) == (b"", b"aside\n")  # The result holds the same bytes, which are not repeated.
     assert logs.returncode == 0
 
 
