@@ -28,6 +28,7 @@ def add(tenant, *arguments):
     return json.loads(tenant.run("alert", "add", *arguments, "--json").stdout)
 
 
+@pytest.mark.slow
 def test_a_tenant_and_provider_hears_of_a_job_a_hot_gpu_and_a_dead_node(network, ada, mail, receiver):
     with GpuMachine(network.directory / "pc", [Card(temperature_c=60)]) as machine:
         (node,) = network.add_nodes(1, "--owner", "lab", host=machine)

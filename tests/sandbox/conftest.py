@@ -7,12 +7,17 @@ from rvp_sandbox import Isolation
 from tests.harness.docker import GVISOR, docker_daemon
 from tests.sandbox.slot import Slot
 
+QUICK_UNDER_ALL = ("test_confinement", "test_limits")
+"""Elsewhere, what runs under Docker or gVisor is in the slow tier."""
+
 
 def pytest_generate_tests(metafunc):
     """A test that uses `backend`, through whichever fixture, runs under both unless it names its own."""
     if "backend" in metafunc.fixturenames:
         chosen = getattr(metafunc.function, "backends", ["bubblewrap", "docker"])
-        metafunc.parametrize("backend", chosen, indirect=True, scope="module")
+        slow = [] if metafunc.definition.path.stem in QUICK_UNDER_ALL else [pytest.mark.slow]
+        cases = [pytest.param(name, marks=[] if name == "bubblewrap" else slow) for name in chosen]
+        metafunc.parametrize("backend", cases, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,8 @@ import os
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
 from tests.harness import eventually, is_alive
 from tests.system.jobs import STAYS_AT_FIRST, available, outcomes, settled, sleeper
 
@@ -33,6 +35,7 @@ def test_killing_a_node_and_the_tracker_loses_nothing_and_pays_nothing_twice(net
     assert tenant.node_states().keys() == {node.id for node in network.nodes}
 
 
+@pytest.mark.slow
 def test_a_restarted_tracker_adopts_running_work_and_takes_the_receipts_that_it_missed(network, tenant):
     job = tenant.submit("--run", "sleep 3600; echo woken")
     node, sleep = sleeper(network)
