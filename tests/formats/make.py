@@ -182,6 +182,12 @@ def administer(specimen):
     tracker("restore", "backup", "--storage-key", f"{paths.TRACKER}/storage.key", directory="restored")
 
 
+def let_a_minute_end(specimen):
+    """Only then does a tracker store its use over time."""
+    database = specimen.folder / paths.TRACKER / "tracker.db"
+    eventually(lambda: "periods" in tables_of(database, filled=True), patience_s=120)
+
+
 def leave_work_abroad(specimen):
     """A job that is cancelled while its host is down, so that the two regions have yet to agree on it."""
     (specimen.folder / "lasting.yaml").write_text(LASTING)
@@ -243,6 +249,7 @@ def main():
             start(specimen)
             set_up_a_tenant(specimen)
             jobs = run_jobs(specimen)
+            let_a_minute_end(specimen)
             administer(specimen)
             past = answers_to(specimen, OF_THE_PAST.format(**jobs))
             present = answers_to(specimen, OF_THE_PRESENT)
